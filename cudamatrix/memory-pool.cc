@@ -1,6 +1,6 @@
 #include "cudamatrix/memory-pool.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,7 +1,7 @@
 #include "cudamatrix/backend.h"
 
 #include <cblas.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <cstdlib>

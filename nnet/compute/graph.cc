@@ -1,6 +1,6 @@
 #include "nnet/compute/graph.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

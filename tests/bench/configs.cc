@@ -1,6 +1,6 @@
 #include "tests/bench/configs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/nnet/networks.h"
 

@@ -2,7 +2,7 @@
 
 #include "cudamatrix/kernels.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

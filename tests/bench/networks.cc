@@ -1,6 +1,6 @@
 // Whole networks, on utterances of 1050 frames.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cudamatrix/device.h"
 #include "nnet/compute/frame-outputs.h"

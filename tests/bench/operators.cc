@@ -1,6 +1,6 @@
 // Whole components, on the rows that pytorch.py times too.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 

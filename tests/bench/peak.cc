@@ -1,6 +1,6 @@
 // The most that one core can multiply and add: the yardstick of the products.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cudamatrix/cpu/targets.h"
 #include "cudamatrix/device.h"

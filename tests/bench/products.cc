@@ -1,7 +1,7 @@
 // Matrix products, at the shapes of the benchmark networks. Rates count the multiplications of the
 // direct form, so Winograd can exceed the processor's peak.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

@@ -1,6 +1,6 @@
 #include "tests/nnet/networks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <numeric>

@@ -1,6 +1,6 @@
 #include "tests/nnet/compute/random-network.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/nnet/networks.h"
 
