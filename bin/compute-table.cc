@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "bin/progress.h"
+#include "cudamatrix/active-device.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
 
@@ -94,11 +95,13 @@ void ComputeFlags::Register(CommandLine &command) {
                   "optimization.split-row-ops"});
 }
 
-Engine ComputeFlags::Load(const CommandLine &command, const std::string &rxfilename) const {
+std::unique_ptr<Engine> ComputeFlags::Load(const CommandLine &command,
+                                           const std::string &rxfilename) const {
   device.Select(command);
   Model model = ReadModel(rxfilename);
-  Engine engine = InContext(rxfilename, [&] { return Engine(std::move(model), options); });
-  if (command.Verbosity() > 0) Log("the steps are:\n{}", Trim(ToString(engine.GetGraph())));
+  auto engine =
+      InContext(rxfilename, [&] { return std::make_unique<Engine>(std::move(model), options); });
+  if (command.Verbosity() > 0) Log("the steps are:\n{}", Trim(ToString(engine->GetGraph())));
   return engine;
 }
 
@@ -121,7 +124,7 @@ void ComputeTable(SequentialReader<Matrix> &features, const std::string &rspecif
            error.what());
     }
   };
-  RunInOrder([&]() -> Job {
+  RunInOrder(ConcurrentBatches(), [&]() -> Job {
     const auto batch = std::make_shared<const UtteranceBatch>(reader.Read(batch_frames));
     if (batch->entries.empty()) return nullptr;
     return [&, batch]() -> Delivery {

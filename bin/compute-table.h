@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "bin/device-flags.h"
+#include "matrix/in-order.h"
 #include "nnet/compute/engine.h"
-#include "nnet/compute/in-order.h"
 
 namespace nnetkit {
 
 struct ComputeFlags {
   void Register(CommandLine &command);
   /// Selects the device, and reads the model.
-  Engine Load(const CommandLine &command, const std::string &rxfilename) const;
+  std::unique_ptr<Engine> Load(const CommandLine &command, const std::string &rxfilename) const;
 
   DeviceFlags device;
   ComputeOptions options;

@@ -31,7 +31,7 @@ void CorpusFlags::RegisterTargets(CommandLine &command) {
 
 void CorpusFlags::Open(const Graph &graph) {
   corpus.online_ivector_period = ivectors.OnlinePeriod();
-  ivectors.Open(graph.Find(Step::Kind::kIvector) != nullptr);
+  ivectors.Open(graph.Find<op::Ivector>() != nullptr);
   corpus.find_ivectors = [this](const std::string &key) { return ivectors.Find(key); };
 }
 

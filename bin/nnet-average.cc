@@ -34,12 +34,8 @@ void NnetAverage(CommandLine &command) {
 
   const Vector weights =
       InContext("--weights", [&] { return NormalizedWeights(weight_list, models.size() - 1); });
-  Nnet mean = ReadModel(models[0]).nnet;
-  ScaleNnet(weights[0], mean);
-  for (size_t m = 1; m < weights.size(); ++m) {
-    const Nnet other = ReadModel(models[m]).nnet;
-    InContext(models[m], [&] { AddNnet(weights[m], other, mean); });
-  }
+  const Nnet mean =
+      WeightedSum(weights, models, [&](size_t m) { return ReadModel(models[m]).nnet; });
   WriteNnet(mean, models.back(), binary);
 }
 

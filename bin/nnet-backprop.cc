@@ -71,7 +71,7 @@ struct Request {
 };
 
 void RunMinibatch(Nnet &nnet, const Table &features, const Table &derivs, const Request &request) {
-  const Graph graph = TrainingGraph(nnet, "output");
+  const Graph graph = TrainingGraph(nnet);
   if (!request.training) WarnOfMissingStats(nnet, graph);
   std::vector<Piece> pieces;
   for (const auto &[key, matrix] : features) {
@@ -81,14 +81,12 @@ void RunMinibatch(Nnet &nnet, const Table &features, const Table &derivs, const 
   std::vector<uint64> seeds(pieces.size());
   std::iota(seeds.begin(), seeds.end(), 0);
 
-  const Minibatch batch(graph, pieces);
-  const Plan plan = Planner(graph, true).Make(batch.shapes);
-  Executor executor(graph, plan, {.training = request.training, .backward = true, .seeds = seeds});
-  const Value output = executor.Forward(batch.features, batch.ivectors);
-  if (request.training) executor.StoreStats(nnet);
+  Runner runner(graph, {.training = request.training, .backward = true});
+  const Value output = runner.Forward(pieces, seeds)[0];
+  if (request.training) runner.StoreStats(nnet);
   Gradients gradients = ZeroGradients(nnet);
   const Value in_deriv =
-      executor.Backward(StackDerivatives(derivs, features, pieces, output.view), gradients, true);
+      runner.Backward({StackDerivatives(derivs, features, pieces, output.view)}, gradients, true);
   if (in_deriv.owner == nullptr) Fail("the output does not depend on the features");
 
   WriteSplit(request.in_deriv, features, ToHost(in_deriv.view),

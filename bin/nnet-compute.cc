@@ -39,7 +39,8 @@ void NnetCompute(CommandLine &command) {
   const auto [model, from, to] = command.Parse("MODEL", "FEATS-RSPECIFIER", "MATRIX-WSPECIFIER");
 
   flags.options.online_ivector_period = ivectors.OnlinePeriod();
-  const Engine engine = flags.Load(command, model);
+  const std::unique_ptr<Engine> loaded = flags.Load(command, model);
+  const Engine &engine = *loaded;
   ivectors.Open(engine.IvectorDim() > 0);
   SequentialReader<Matrix> features(from, flags.shard);
   TableWriter<Matrix> writer(to);

@@ -1,6 +1,6 @@
 #include "bin/tools.h"
+#include "matrix/error.h"
 #include "matrix/io/input.h"
-#include "matrix/text.h"
 #include "nnet/edits.h"
 #include "nnet/model-file.h"
 
@@ -9,9 +9,10 @@ namespace {
 
 void SetTestMode(bool of_batch_norm, bool of_all, Nnet &nnet) {
   for (int32 c = 0; c < nnet.NumComponents(); ++c) {
-    Component &component = nnet.GetComponent(c);
-    if (of_all || component.Type() == "BatchNormComponent") {
-      component.SetOption("test-mode", of_all || of_batch_norm ? "true" : "false");
+    for (Component *component : Leaves(nnet.GetComponent(c))) {
+      bool *test_mode = component->TestMode();
+      if (test_mode != nullptr && (of_all || (component->Properties() & kIsBatchNorm) != 0))
+        *test_mode = of_all || of_batch_norm;
     }
   }
 }
@@ -45,9 +46,11 @@ void NnetCopy(CommandLine &command) {
   if (learning_rate >= 0) SetLearningRate(learning_rate, nnet);
   if (scale != 1) ScaleNnet(scale, nnet);
   if (!edits_file.empty()) {
-    ForEachLine(Input(edits_file), [&](std::string_view edit) { ApplyEdit(edit, nnet); });
+    std::string lines;
+    ForEachLine(Input(edits_file), [&](std::string_view edit) { (lines += edit) += '\n'; });
+    InContext(edits_file, [&] { ApplyEdit(lines, nnet); });
   }
-  for (const std::string_view edit : Split(edits, ";\n")) ApplyEdit(edit, nnet);
+  ApplyEdit(edits, nnet);
   SetTestMode(batch_norm_test_mode, prepare_for_test, nnet);
   WriteNnet(nnet, out, binary);
 }

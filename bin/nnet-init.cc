@@ -1,6 +1,4 @@
 #include "bin/tools.h"
-#include "matrix/error.h"
-#include "nnet/compute/graph.h"
 #include "nnet/edits.h"
 #include "nnet/model-file.h"
 
@@ -17,10 +15,6 @@ void NnetInit(CommandLine &command) {
 
   Nnet nnet = existing.empty() ? Nnet() : ReadModel(existing).nnet;
   ApplyConfigFile(config, seed, nnet);
-  for (const Node &node : nnet.Nodes()) {
-    // Building a graph refuses cycles and the like, while the config is still at hand.
-    if (node.kind == Node::Kind::kOutput) InContext(config, [&] { BuildGraph(nnet, node.name); });
-  }
   WriteNnet(nnet, out, binary);
 }
 

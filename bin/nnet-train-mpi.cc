@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "bin/train-tool.h"
-#include "cudamatrix/cpu/threads.h"
 #include "matrix/log.h"
+#include "matrix/threads.h"
 #include "nnet/mpi/mpi-cluster.h"
 
 namespace nnetkit {

@@ -24,7 +24,7 @@ void NnetUpdateStats(CommandLine &command) {
 
   flags.device.Select(command);
   Model model = ReadModel(in);
-  const Graph graph = InContext(in, [&] { return TrainingGraph(model.nnet, output_node); });
+  const Graph graph = InContext(in, [&] { return TrainingGraph(model.nnet, {{output_node}}); });
   flags.Open(graph);
   const Corpus corpus(graph, features, "", flags.corpus);
   const ExampleSource source(graph, corpus, flags.examples);

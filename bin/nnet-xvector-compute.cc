@@ -21,7 +21,8 @@ void NnetXvectorCompute(CommandLine &command) {
                   "use-shortcut"});
   const auto [model, from, to] = command.Parse("MODEL", "FEATS-RSPECIFIER", "VECTOR-WSPECIFIER");
 
-  const Engine engine = flags.Load(command, model);
+  const std::unique_ptr<Engine> loaded = flags.Load(command, model);
+  const Engine &engine = *loaded;
   const XvectorExtractor extractor(engine, options);
   SequentialReader<Matrix> features(from, flags.shard);
   TableWriter<Vector> writer(to);

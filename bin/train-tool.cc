@@ -84,12 +84,13 @@ void LogNotes(const Nnet &nnet, const Graph &graph) {
   bool self_repair = false;
   bool log_softmax = false;
   for (const Step &step : graph.steps) {
-    if (step.component == nullptr) continue;
-    natural_gradient = natural_gradient || step.component->Type().starts_with("NaturalGradient") ||
-                       step.component->GetOption("use-natural-gradient") == "true";
+    if (step.GetComponent() == nullptr) continue;
+    natural_gradient = natural_gradient ||
+                       step.GetComponent()->Type().starts_with("NaturalGradient") ||
+                       step.GetComponent()->GetOption("use-natural-gradient") == "true";
     self_repair =
-        self_repair || step.component->GetOption("self-repair-scale").value_or("0") != "0";
-    log_softmax = log_softmax || step.component->Type() == "LogSoftmaxComponent";
+        self_repair || step.GetComponent()->GetOption("self-repair-scale").value_or("0") != "0";
+    log_softmax = log_softmax || (step.GetComponent()->Properties() & kGivesLogProbabilities) != 0;
   }
   if (natural_gradient) Log("natural gradient is kept in the model, but not applied");
   if (self_repair) Log("self-repair is kept in the model, but not applied");
@@ -162,8 +163,7 @@ void Train(CommandLine &command, std::string_view summary, const JoinCluster &jo
   const Cluster &cluster = join(flags.device);
   flags.device.Select(command);
   Model model = ReadModel(in);
-  const Graph graph =
-      InContext(in, [&, &nnet = model.nnet] { return TrainingGraph(nnet, "output"); });
+  const Graph graph = InContext(in, [&, &nnet = model.nnet] { return TrainingGraph(nnet); });
   flags.Open(graph);
   const Corpus train(graph, features, targets, flags.corpus);
   std::optional<Corpus> valid;

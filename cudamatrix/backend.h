@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "cudamatrix/device.h"
+#include "cudamatrix/active-device.h"
 #include "cudamatrix/kernels.h"
 
 namespace nnetkit {

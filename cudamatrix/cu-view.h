@@ -29,7 +29,7 @@ struct CuSpan {
   NNETKIT_PORTABLE T &operator[](int64 i) const { return data[i]; }
 
   NNETKIT_PORTABLE CuSpan Range(int64 first, int64 count) const {
-    assert(first >= 0 && count >= 0 && first + count <= size);
+    CheckRange(first, count, size);
     return {data + first, count};
   }
 

@@ -1,40 +1,37 @@
 #include "cudamatrix/device.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "cudamatrix/backend.h"
-#include "cudamatrix/cpu/threads.h"
 #include "matrix/error.h"
 #include "matrix/log.h"
 
 namespace nnetkit {
 namespace {
 
-std::atomic<Backend *> &Active() {
-  static std::atomic<Backend *> active = &CpuBackend();
-  return active;
+std::atomic<Backend *> default_backend = nullptr;  // Null for the CPU.
+std::atomic<Precision> default_precision = Precision::kFp32;
+
+Precision ParsePrecision(const std::string &name) {
+  if (name.empty()) return ActiveDevice().precision;
+  if (name == "fp32") return Precision::kFp32;
+  if (name == "tf32") return Precision::kTf32;
+  if (name == "bf16") return Precision::kBf16;
+  Fail("--precision must be fp32, tf32 or bf16, got \"{}\"", name);
 }
 
-void Check(const DeviceOptions &options) {
+Backend &ChooseBackend(const DeviceOptions &options) {
   const std::string &use = options.use_gpu;
-  if (use != "yes" && use != "no" && use != "optional" && use != "wait") {
+  if (use.empty()) return ActiveBackend();
+  if (use == "no") return CpuBackend();
+  if (use != "yes" && use != "optional" && use != "wait") {
     Fail("--use-gpu must be yes, no, optional or wait, got \"{}\"", use);
   }
-  const std::string &precision = options.precision;
-  if (precision != "fp32" && precision != "tf32" && precision != "bf16") {
-    Fail("--precision must be fp32, tf32 or bf16, got \"{}\"", precision);
-  }
-  if (options.num_threads < 0) {
-    Fail("--num-threads must not be negative, got {}", options.num_threads);
-  }
-}
-
-Backend &Choose(const DeviceOptions &options) {
-  if (options.use_gpu == "no") return CpuBackend();
   try {
     return OpenGpuBackend(options);
   } catch (const Error &error) {
-    if (options.use_gpu != "optional") Fail("--use-gpu={}: {}", options.use_gpu, error.what());
+    if (use != "optional") Fail("--use-gpu={}: {}", use, error.what());
     Log("using the CPU: {}", error.what());
     return CpuBackend();
   }
@@ -42,17 +39,35 @@ Backend &Choose(const DeviceOptions &options) {
 
 }  // namespace
 
-Backend &ActiveBackend() { return *Active(); }
+Device OpenDevice(const DeviceOptions &options) {
+  if (options.num_threads < 0) {
+    Fail("--num-threads must not be negative, got {}", options.num_threads);
+  }
+  Device device = {.precision = ParsePrecision(options.precision),
+                   .num_threads = options.num_threads};
+  device.backend = &ChooseBackend(options);
+  if (device.backend->IsHost() && device.precision != Precision::kFp32) {
+    Warn("--precision={} has no effect on the CPU", options.precision);
+    device.precision = Precision::kFp32;
+  }
+  return device;
+}
 
-void SetActiveBackend(Backend &backend) { Active() = &backend; }
+Device ActiveDevice() {
+  if (const void *own = ThreadScope::Current().device) return *static_cast<const Device *>(own);
+  Backend *backend = default_backend;
+  return {backend != nullptr ? backend : &CpuBackend(), default_precision};
+}
+
+Backend &ActiveBackend() { return *ActiveDevice().backend; }
+
+void SetActiveBackend(Backend &backend) { default_backend = &backend; }
 
 void SelectDevice(const DeviceOptions &options) {
-  Check(options);
-  SetNumThreads(options.num_threads);
-  SetActiveBackend(Choose(options));
-  if (!UsingGpu() && options.precision != "fp32") {
-    Warn("--precision={} has no effect on the CPU", options.precision);
-  }
+  const Device device = OpenDevice(options);
+  SetNumThreads(device.num_threads);
+  default_backend = device.backend;
+  default_precision = device.precision;
 }
 
 bool UsingGpu() { return !ActiveBackend().IsHost(); }
@@ -60,5 +75,14 @@ bool UsingGpu() { return !ActiveBackend().IsHost(); }
 std::string DescribeDevice() { return ActiveBackend().Describe(); }
 
 void Synchronize() { ActiveBackend().Synchronize(); }
+
+int32 ConcurrentBatches() {
+  constexpr int32 kGpuWorkers = 3;  // Enough to read, compute and write at once.
+  return UsingGpu() ? std::min(NumThreads(), kGpuWorkers) : NumThreads();
+}
+
+BatchLimits GetBatchLimits() {
+  return UsingGpu() ? BatchLimits{49'152, int64{2} << 30} : BatchLimits{1536, int64{64} << 20};
+}
 
 }  // namespace nnetkit

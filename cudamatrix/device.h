@@ -1,6 +1,7 @@
 #pragma once
 
-// Where and how the process computes. Choose before any CuMatrix or model exists.
+// Where and how the process computes, unless a model is given other settings. A model keeps those
+// that it was made with.
 
 #include <string>
 
@@ -19,12 +20,6 @@ struct DeviceOptions {
   std::string precision = "fp32";
   /// 0 for the cores that the process may use.
   int32 num_threads = 0;
-};
-
-/// The device has no room for a matrix. Nothing is damaged: the caller may try a smaller batch.
-class OutOfMemory : public Error {
- public:
-  using Error::Error;
 };
 
 void SelectDevice(const DeviceOptions &options);

@@ -33,6 +33,11 @@ class Expect {
     return *this;
   }
 
+  const Expect &Sizes(int64 wanted, std::initializer_list<CuConstVectorView> vectors) const {
+    for (const CuConstVectorView vector : vectors) Size("a vector", vector.size, wanted);
+    return *this;
+  }
+
   template <class T>
   const Expect &Optional(const char *name, CuSpan<T> span, int64 wanted) const {
     return span.Empty() ? *this : Size(name, span.size, wanted);
@@ -63,9 +68,6 @@ class Expect {
  private:
   const char *kernel_;
 };
-
-template <Portable K>
-void Check(const K & /*kernel*/) {}
 
 void Check(const MatMul &k) {
   const int32 rows = k.out.rows;
@@ -247,6 +249,73 @@ void Check(const DiffLstmCell &k) {
   CheckLstm(Expect("DiffLstmCell").Like("in_value", k.in_value, k.in_deriv), k.peepholes,
             k.in_deriv, k.out_deriv);
 }
+
+void Check(const AddSparse &k) { Expect("AddSparse").Lines(k.lines, k.out.rows); }
+
+void Check(const ArgMax &k) { Expect("ArgMax").Size("out", k.out.size, k.in.rows); }
+
+void Check(const AdamDirection &k) {
+  Expect("AdamDirection").Like("mean", k.mean, k.gradient).Like("square", k.square, k.gradient);
+}
+
+void Check(const MergeMoments &k) {
+  Expect("MergeMoments").Sizes(k.mean.size, {k.variance, k.other_mean, k.other_variance});
+}
+
+Expect ExpectScaling(const char *kernel, const NormScaling &scaling, int64 size) {
+  return Expect(kernel)
+      .Optional("variance", scaling.variance, size)
+      .Optional("gain", scaling.gain, size);
+}
+
+void Check(const NormScale &k) { ExpectScaling("NormScale", k.scaling, k.scale.size); }
+
+void Check(const NormGradient &k) {
+  ExpectScaling("NormGradient", k.scaling, k.sum.size)
+      .Sizes(k.sum.size, {k.dot, k.gain_gradient, k.bias_gradient});
+}
+
+void Check(const NormDerivTerms &k) {
+  ExpectScaling("NormDerivTerms", k.scaling, k.dot_to_slope.size)
+      .Sizes(k.dot_to_slope.size, {k.sum_to_offset});
+}
+
+void Check(const FinishMoments &k) { Expect("FinishMoments").Like("variance", k.variance, k.mean); }
+
+void Check(const DiffFinishMoments &k) {
+  Expect("DiffFinishMoments")
+      .Like("out_value", k.out_value, k.in_deriv)
+      .Like("out_deriv", k.out_deriv, k.in_deriv);
+}
+
+void Check(const MomentsFromSums &k) {
+  Expect("MomentsFromSums").Shape("out", k.out, k.sums.rows, int64{k.sums.cols} - 1 + k.log_counts);
+}
+
+void Check(const DiffMomentsFromSums &k) {
+  Expect("DiffMomentsFromSums")
+      .Like("sums_deriv", k.sums_deriv, k.sums)
+      .Shape("log_count_deriv", k.log_count_deriv, k.sums.rows, k.log_count_deriv.cols)
+      .Shape("moment_deriv", k.moment_deriv, k.sums.rows, k.sums.cols - 1);
+}
+
+void Check(const DrawMask &k) { Expect("DrawMask").Size("keys", k.keys.size, k.out.rows); }
+
+void Check(const ClampSize &k) { Expect("ClampSize").Like("in", k.in, k.out); }
+
+void Check(const ClipFactors &k) {
+  Expect("ClipFactors")
+      .Shape("squares", k.squares, k.squares.rows, 1)
+      .Optional("zeroing_thresholds", k.zeroing_thresholds, k.squares.rows);
+}
+
+void Check(const RepeatRowMaps &k) {
+  Expect("RepeatRowMaps")
+      .Blocks(k.out.cols, k.patterns.cols)
+      .Size("out", k.out.rows, k.patterns.rows);
+}
+
+void Check(const Transpose &k) { Expect("Transpose").Shape("in", k.in, k.out.cols, k.out.rows); }
 
 /// BLAS cannot repeat a row, so such an operand is written out.
 void RunMatMul(MatMul matmul) {

@@ -6,7 +6,8 @@
 //
 // A small kernel that is not worth two versions may be *portable*. It has Rows(), Cols() and
 // `NNETKIT_PORTABLE void operator()(int32 row, int32 col) const`, which each back end calls once
-// for each cell, in any order. Naming it in the list below is then all that it needs.
+// for each cell, in any order. It then needs only its name in the list below, and a check of
+// its shapes in kernels.cc.
 
 #include <memory>
 #include <variant>

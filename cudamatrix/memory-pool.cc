@@ -17,15 +17,15 @@ constexpr size_t kSpareAllowance = size_t{16} << 20U;
 constexpr size_t kBeyondAnyDevice = size_t{1} << 56U;
 
 /// Rounds up by a sixteenth at most, so that batches of similar sizes ask for equal blocks.
-size_t RoundUp(size_t bytes) {
+size_t BlockSize(size_t bytes) {
   const size_t step = std::max<size_t>(std::bit_floor(bytes) / 16, 256);
-  return (bytes + step - 1) / step * step;
+  return DivideUp(bytes, step) * step;
 }
 
 }  // namespace
 
 void *MemoryPool::Allocate(size_t bytes) {
-  bytes = bytes < kBeyondAnyDevice ? RoundUp(bytes) : bytes;
+  bytes = bytes < kBeyondAnyDevice ? BlockSize(bytes) : bytes;
   const std::scoped_lock lock(mutex_);
   const auto spare = BestFit(bytes);
   const MemoryBlock block = spare == spares_.end() ? Obtain(bytes) : Take(spare);
@@ -72,7 +72,7 @@ MemoryBlock MemoryPool::Obtain(size_t bytes) {
   }
   if (block.data == nullptr) {
     throw OutOfMemory(fmt::format("out of {} memory: {} MiB are in use, and {} MiB more are needed",
-                                  source_.Name(), used_bytes_ >> 20U, ((bytes - 1) >> 20U) + 1));
+                                  source_.Name(), used_bytes_ >> 20U, DivideUp(bytes, 1 << 20)));
   }
   return block;
 }

@@ -49,6 +49,8 @@ class MemoryPool {
   void *Allocate(size_t bytes);
   void Free(void *data) noexcept;
 
+  std::mutex &Mutex() { return mutex_; }
+
  private:
   struct Spare {
     MemoryBlock block;

@@ -1,34 +1,29 @@
 #include "cudamatrix/sparse.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace nnetkit {
 
-CuSparse::CuSparse(int32 num_lines, std::span<const Entry> entries) {
-  std::vector<int32> starts(int64{num_lines} + 1);
-  for (const Entry &entry : entries) {
-    assert(entry.line >= 0 && entry.line < num_lines);
-    ++starts[entry.line];
+SparseMap::SparseMap(std::vector<Entry> entries, std::optional<int32> num_lines) {
+  const auto by_line = [](const Entry &a, const Entry &b) { return a.line < b.line; };
+  if (!std::is_sorted(entries.begin(), entries.end(), by_line)) {
+    std::stable_sort(entries.begin(), entries.end(), by_line);
   }
-  // Each start begins at its line's end, and moves back as the entries are placed, last first.
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::vector<int32> sources(entries.size());
-  Vector weights(entries.size());
-  for (size_t i = entries.size(); i-- > 0;) {
-    const int32 place = --starts[entries[i].line];
-    sources[place] = entries[i].source;
-    weights[place] = entries[i].weight;
+  const bool weighted = std::ranges::any_of(entries, [](const Entry &e) { return e.weight != 1; });
+  sources.reserve(entries.size());
+  for (const auto &[line, source, weight] : entries) {
+    if (!num_lines && (lines.empty() || lines.back() != line)) lines.push_back(line);
+    starts.resize(num_lines ? line + 1 : lines.size(), static_cast<int32>(sources.size()));
+    sources.push_back(source);
+    if (weighted) weights.push_back(weight);
   }
-  starts_ = CuArray<int32>(starts);
-  sources_ = CuArray<int32>(sources);
-  if (std::ranges::any_of(weights, [](float w) { return w != 1; })) weights_ = CuVector(weights);
+  starts.resize(num_lines.value_or(lines.size()) + 1, static_cast<int32>(sources.size()));
 }
 
 CuSparse CuSparse::Transposed(int32 num_sources, std::span<const Entry> entries) {
   std::vector<Entry> exchanged(entries.begin(), entries.end());
   for (Entry &entry : exchanged) std::swap(entry.line, entry.source);
-  return {num_sources, exchanged};
+  return CuSparse(SparseMap(std::move(exchanged), num_sources));
 }
 
 }  // namespace nnetkit

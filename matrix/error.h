@@ -16,14 +16,24 @@ template <class... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// Within a handler: throws the exception again, with `prefix` before its message. A lack of memory
+/// becomes, or stays, an OutOfMemory.
+[[noreturn]] void RethrowWithPrefix(const std::string &prefix);
+
 /// Runs `work`, and puts "where: " before the message of any Error that it throws.
 template <class Work>
 decltype(auto) InContext(std::string_view where, Work &&work) {
   try {
     return std::forward<Work>(work)();
-  } catch (const Error &error) {
-    Fail("{}: {}", where, error.what());
+  } catch (const std::exception &) {
+    RethrowWithPrefix(where.empty() ? "" : std::string(where) + ": ");
   }
+}
+
+/// Runs the body of a public function, which may throw nothing but an Error.
+template <class Work>
+decltype(auto) Guarded(Work &&work) {
+  return InContext("", std::forward<Work>(work));
 }
 
 }  // namespace nnetkit

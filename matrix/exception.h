@@ -11,4 +11,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The host or the device has no room. Nothing is damaged: the caller may try a smaller batch.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace nnetkit

@@ -6,7 +6,8 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <new>
+
+#include "matrix/error.h"
 
 namespace nnetkit {
 namespace {
@@ -23,7 +24,6 @@ void PreferHugePages(void *block, size_t bytes) {
 }  // namespace
 
 Matrix::Matrix(int32 rows, int32 cols, Init init) : cols_(cols) {
-  assert(rows >= 0 && cols >= 0);
   ResizeRows(rows);
   if (init == Init::kZero) std::fill_n(data_.get(), View().Size(), 0.0f);
 }
@@ -33,6 +33,7 @@ Matrix::Matrix(ConstMatrixView source) : Matrix(source.rows, source.cols, Init::
 }
 
 void Matrix::ResizeRows(int32 rows) {
+  if (rows < 0 || cols_ < 0) Fail("a matrix cannot be {} x {}", rows, cols_);
   const size_t bytes = sizeof(BaseFloat) * rows * cols_;
   if (bytes == 0) {
     data_.reset();
@@ -40,7 +41,8 @@ void Matrix::ResizeRows(int32 rows) {
     BaseFloat *old = data_.release();
     auto *resized = static_cast<BaseFloat *>(std::realloc(old, bytes));
     data_.reset(resized == nullptr ? old : resized);
-    if (resized == nullptr) throw std::bad_alloc();
+    if (resized == nullptr)
+      throw OutOfMemory(fmt::format("out of memory for a {} x {} matrix", rows, cols_));
     PreferHugePages(resized, bytes);
   }
   rows_ = rows;
@@ -49,7 +51,9 @@ void Matrix::ResizeRows(int32 rows) {
 void Matrix::Free::operator()(BaseFloat *data) const { std::free(data); }
 
 void CopyMatrix(ConstMatrixView from, MatrixView to) {
-  assert(from.rows == to.rows && from.cols == to.cols);
+  if (from.rows != to.rows || from.cols != to.cols) {
+    Fail("cannot copy a {} x {} matrix to a {} x {} one", from.rows, from.cols, to.rows, to.cols);
+  }
   if (from.Empty()) return;
   for (int32 r = 0; r < from.rows; ++r) std::copy_n(from.Row(r), from.cols, to.Row(r));
 }

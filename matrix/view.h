@@ -15,6 +15,22 @@ using uint8 = std::uint8_t;
 using uint32 = std::uint32_t;
 using uint64 = std::uint64_t;
 
+/// a / b, rounded up, for a >= 0 and b > 0.
+template <class T>
+constexpr T DivideUp(T a, std::type_identity_t<T> b) {
+  return a / b + (a % b != 0 ? 1 : 0);
+}
+
+[[noreturn]] void FailRange(int64 first, int64 count, int64 size);
+
+/// Throws unless [first, first + count) lies within [0, size). A GPU's code cannot throw.
+constexpr void CheckRange([[maybe_unused]] int64 first, [[maybe_unused]] int64 count,
+                          [[maybe_unused]] int64 size) {
+#ifndef __CUDA_ARCH__
+  if (first < 0 || count < 0 || count > size - first) FailRange(first, count, size);
+#endif
+}
+
 /// Tags that keep a view of one kind of memory from being passed for the other.
 struct HostMemory;
 struct DeviceMemory;
@@ -39,18 +55,19 @@ struct View {
   constexpr T &operator()(int64 r, int64 c) const { return Row(r)[c]; }
 
   constexpr View RowRange(int32 first, int32 count) const {
-    assert(first >= 0 && count >= 0 && count <= rows - first);
+    CheckRange(first, count, rows);
     return {data == nullptr ? data : Row(first), count, cols, stride};
   }
 
   constexpr View ColRange(int32 first, int32 count) const {
-    assert(first >= 0 && count >= 0 && count <= cols - first);
+    CheckRange(first, count, cols);
     return {data == nullptr ? data : data + first, rows, count, stride};
   }
 
   /// The same elements, cut into rows of `width`.
   constexpr View Reshaped(int32 width) const {
-    assert(IsContiguous() && width > 0 && Size() % width == 0 && Size() / width <= INT32_MAX);
+    const bool fits = IsContiguous() && width > 0 && Size() % width == 0;
+    CheckRange(0, width, fits && Size() / width <= INT32_MAX ? width : -1);
     return {data, static_cast<int32>(Size() / width), width, width};
   }
 };

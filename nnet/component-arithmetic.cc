@@ -93,11 +93,12 @@ std::vector<Field> ComponentBase::Addends() const {
   return fields;
 }
 
-std::vector<CuView> ComponentBase::Parameters() {
-  std::vector<CuView> parameters;
+std::vector<NamedParameter> ComponentBase::NamedParameters() const {
+  std::vector<NamedParameter> parameters;
   for (const Field &field : Addends()) {
     if (field.role == Field::kParameter && !ParameterView(field).Empty()) {
-      parameters.push_back(ParameterView(field));
+      parameters.push_back({std::string(field.name), ParameterView(field),
+                            std::holds_alternative<CuVector *>(field.value)});
     }
   }
   return parameters;

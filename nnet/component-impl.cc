@@ -202,11 +202,13 @@ class OptionWalk final : public Fields {
       : name_(name), new_value_(new_value) {}
 
   std::optional<std::string> old_value;
+  std::optional<Setting> old_setting;
 
  private:
   bool Visit(const Field &field) override {
     if (!IsOption(field) || field.name != name_ || field.presence == Field::kAlias) return false;
     old_value = Spell(field);
+    WithSetting(field, [&](const auto &value) { old_setting = value; });
     if (!new_value_) return false;
     WithSetting(field, [&, text = *new_value_]<class T>(T &value) {
       if constexpr (kIsOneOf<T, bool, float>) {
@@ -282,6 +284,12 @@ bool ComponentBase::SetOption(std::string_view name, std::string_view value) {
     throw;
   }
   return true;
+}
+
+std::optional<Setting> ComponentBase::GetSetting(std::string_view name) const {
+  OptionWalk walk(name);
+  Walk(walk);
+  return walk.old_setting;
 }
 
 std::optional<std::string> ComponentBase::GetOption(std::string_view name) const {

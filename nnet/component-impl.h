@@ -21,12 +21,13 @@ class ComponentBase : public Component {
   void Write(TokenWriter &writer) const final;
   std::string Info() const override;
 
-  std::vector<CuView> Parameters() override;
+  std::vector<NamedParameter> NamedParameters() const override;
   UpdateOptions *GetUpdateOptions() final;
   void Scale(BaseFloat alpha) override;
   void Add(BaseFloat alpha, const Component &other) override;
 
   bool SetOption(std::string_view name, std::string_view value) override;
+  std::optional<Setting> GetSetting(std::string_view name) const override;
   std::optional<std::string> GetOption(std::string_view name) const override;
 
  protected:

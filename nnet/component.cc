@@ -121,9 +121,24 @@ std::unique_ptr<Component> NewOfType(std::string_view type) {
 
 int64 NumParameters(const Component &component) {
   int64 count = 0;
-  for (const CuView &values : const_cast<Component &>(component).Parameters())
-    count += values.Size();
+  for (const NamedParameter &parameter : component.NamedParameters())
+    count += parameter.values.Size();
   return count;
+}
+
+std::vector<CuView> Component::Parameters() {
+  std::vector<CuView> parameters;
+  for (const NamedParameter &parameter : NamedParameters()) {
+    const auto [data, rows, cols, stride] = parameter.values;
+    parameters.push_back({const_cast<BaseFloat *>(data), rows, cols, stride});
+  }
+  return parameters;
+}
+
+std::vector<Component *> Leaves(Component &component) {
+  std::vector<Component *> members = component.Members();
+  if (members.empty()) members.push_back(&component);
+  return members;
 }
 
 std::unique_ptr<Component> NewComponent(ConfigLine &line, RandomEngine &random) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "cudamatrix/cu-matrix.h"
@@ -26,8 +27,11 @@ enum ComponentProperty : uint32 {
   kBackpropInPlace = 1U << 3U,   ///< `in_deriv` may be `out_deriv`.
   kBackpropNeedsInput = 1U << 4U,
   kBackpropNeedsOutput = 1U << 5U,
-  kNeedsNoInput = 1U << 6U,  ///< Exists at every time; its node's input is ignored.
-  kDistributes = 1U << 7U,   ///< Its output at x is block x mod n of its input at floor(x / n).
+  kNeedsNoInput = 1U << 6U,   ///< Exists at every time; its node's input is ignored.
+  kDistributes = 1U << 7U,    ///< Its output at x is block x mod n of its input at floor(x / n).
+  kIsPlainAffine = 1U << 8U,  ///< A trained matrix and bias, of one frame.
+  kIsBatchNorm = 1U << 9U,
+  kGivesLogProbabilities = 1U << 10U,
 };
 
 /// The output at time t reads the input at t + offset. An optional tap that is missing reads zeros.
@@ -67,6 +71,16 @@ struct UpdateOptions {
   BaseFloat l2_regularize = 0;
   BaseFloat orthonormal_constraint = 0;  ///< Applies to the first of Parameters().
 };
+
+struct NamedParameter {
+  std::string name;    ///< As in "linear-params" or "bias".
+  CuConstView values;  ///< A vector is a matrix of one row.
+  bool is_vector = false;
+};
+
+/// The value of an option.
+using Setting = std::variant<bool, int32, float, double, std::string, std::vector<int32>,
+                             std::vector<std::pair<int32, int32>>>;
 
 /// A layer. Most derive from ComponentImpl, which writes the plumbing from a list of fields.
 class Component {
@@ -118,22 +132,35 @@ class Component {
   virtual std::string Info() const = 0;
   virtual std::unique_ptr<Component> Copy() const = 0;
 
-  /// The trainable values, in the order of their gradients. A vector is a matrix of one row.
-  virtual std::vector<CuView> Parameters() { return {}; }
+  /// The trainable values, in the order of their gradients.
+  virtual std::vector<NamedParameter> NamedParameters() const { return {}; }
+  /// The same, to be changed.
+  virtual std::vector<CuView> Parameters();
   /// Null unless kUpdatable.
   virtual UpdateOptions *GetUpdateOptions() { return nullptr; }
   /// Both act on parameters and statistics. `other` has the same type; other shapes are an error.
   virtual void Scale(BaseFloat alpha) = 0;
   virtual void Add(BaseFloat alpha, const Component &other) = 0;
 
-  /// Changes the option that config lines call `name`; false if there is none.
-  /// For options that do not affect shapes, such as "test-mode" and "dropout-proportion".
+  /// The components that this one runs in turn, if it is made of others.
+  virtual std::vector<Component *> Members() { return {}; }
+  /// The switch that makes training act as inference does; null if the two never differ.
+  virtual bool *TestMode() { return nullptr; }
+  /// Null unless it is a kind of dropout. The value must stay between 0 and 1.
+  virtual BaseFloat *DropoutProportion() { return nullptr; }
+
+  // Options by the names that config lines give them, for users' text and for exporters.
+
+  /// False if there is none. For options that do not affect shapes.
   virtual bool SetOption(std::string_view name, std::string_view value) = 0;
-  /// The value of an option, spelt as in a config line.
+  virtual std::optional<Setting> GetSetting(std::string_view /*name*/) const { return {}; }
+  /// The same, spelt as in a config line.
   virtual std::optional<std::string> GetOption(std::string_view name) const = 0;
 };
 
 int64 NumParameters(const Component &component);
+/// Its members, or else the component itself.
+std::vector<Component *> Leaves(Component &component);
 
 /// Makes the component of a config line's `type=`, and refuses options that it does not know.
 std::unique_ptr<Component> NewComponent(ConfigLine &line, RandomEngine &random);

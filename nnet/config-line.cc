@@ -6,6 +6,7 @@
 
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
+#include "matrix/log.h"
 #include "matrix/text.h"
 
 namespace nnetkit {
@@ -110,8 +111,11 @@ ConfigLine::ConfigLine(std::string_view text) {
   if (!scanner.AtEnd() && !scanner.AtKey()) first_word_ = scanner.Word();
   while (!scanner.AtEnd()) {
     const std::string_view key = scanner.Key();
-    if (!entries_.emplace(key, Entry{std::string(scanner.Value())}).second) {
-      Fail("option {} is given twice", Quoted(key));
+    const std::string_view value = scanner.Value();
+    const auto [entry, is_new] = entries_.emplace(key, Entry{std::string(value)});
+    if (!is_new && entry->second.value != value) {
+      Warn("option {} is given twice; {} holds, and not {}", Quoted(key),
+           Quoted(entry->second.value), Quoted(value));
     }
   }
 }

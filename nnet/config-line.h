@@ -12,7 +12,7 @@ namespace nnetkit {
 /// key, or is quoted.
 class ConfigLine {
  public:
-  /// `text` may end in a # comment. A key given twice is an error.
+  /// `text` may end in a # comment. Of a key given twice the first holds, as in Kaldi.
   explicit ConfigLine(std::string_view text);
 
   bool Empty() const { return first_word_.empty() && entries_.empty(); }

@@ -29,7 +29,7 @@ void ListReads(const Term &term, const Term *outer, std::map<std::string, std::s
 std::string Info(const Nnet &nnet) {
   std::string text;
   if (nnet.FindNode("input") != nullptr && nnet.FindNode("output") != nullptr) {
-    const Context context = BuildGraph(nnet, "output").ContextOf(kInputAxis);
+    const Context context = BuildGraph(nnet).ContextOf(kInputAxis);
     text = fmt::format("left-context: {}\nright-context: {}\n", context.left, context.right);
   }
   int64 parameters = 0;

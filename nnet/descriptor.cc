@@ -107,7 +107,8 @@ class Parser {
       if (!IsValidName(word)) Fail("{} is not a node's name", Quoted(word));
       return {Term{.node = std::string(word)}};
     }
-    CheckDepth(++depth_);
+    // A wide Sum is written as nested ones, which must be readable with their arguments.
+    CheckDepth(++depth_ / 2);
     Descriptor result = Call(word);
     Expect(')');
     --depth_;

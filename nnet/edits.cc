@@ -6,9 +6,10 @@
 #include <unordered_set>
 
 #include "matrix/error.h"
-#include "matrix/io/input.h"
+#include "matrix/io/token-stream.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
+#include "nnet/compute/graph.h"
 #include "nnet/config-line.h"
 #include "nnet/fields.h"
 #include "nnet/low-rank.h"
@@ -34,11 +35,14 @@ void EditComponents(ConfigLine &line, Nnet &nnet, const std::function<bool(int32
 void SetRate(ConfigLine &line, Nnet &nnet) {
   const auto rate = line.Require<float>("learning-rate");
   EditComponents(line, nnet, [&](int32 c) {
-    Component &component = nnet.GetComponent(c);
-    const UpdateOptions *options = component.GetUpdateOptions();
-    if (options == nullptr) return false;
-    return component.SetOption("learning-rate",
-                               fmt::format("{}", rate * options->learning_rate_factor));
+    UpdateOptions *own = nnet.GetComponent(c).GetUpdateOptions();
+    if (own == nullptr) return false;
+    own->learning_rate = rate * own->learning_rate_factor;
+    for (Component *member : nnet.GetComponent(c).Members()) {
+      if (UpdateOptions *options = member->GetUpdateOptions())
+        options->learning_rate = own->learning_rate * options->learning_rate_factor;
+    }
+    return true;
   });
 }
 
@@ -52,16 +56,15 @@ void SetRateFactor(ConfigLine &line, Nnet &nnet) {
 }
 
 void SetDropoutProportion(ConfigLine &line, Nnet &nnet) {
-  const auto proportion = line.Require<std::string>("proportion");
+  const auto proportion = line.Require<float>("proportion");
   EditComponents(line, nnet, [&](int32 c) {
-    return nnet.GetComponent(c).SetOption("dropout-proportion", proportion);
+    BaseFloat *own = nnet.GetComponent(c).DropoutProportion();
+    if (own != nullptr) *own = proportion;
+    return own != nullptr;
   });
 }
 
-bool IsAffine(const Component &component) {
-  return component.Type() == "AffineComponent" ||
-         component.Type() == "NaturalGradientAffineComponent";
-}
+bool IsAffine(const Component &component) { return (component.Properties() & kIsPlainAffine) != 0; }
 
 void ConvertToFixedAffine(ConfigLine &line, Nnet &nnet) {
   EditComponents(line, nnet, [&](int32 c) {
@@ -169,7 +172,63 @@ constexpr Directive kDirectives[] = {
     {"set-learning-rate-factor", SetRateFactor},
 };
 
+void ApplyDirective(ConfigLine line, Nnet &nnet) {
+  if (line.Empty()) return;
+  std::vector<std::string> names;
+  for (const auto &[name, apply] : kDirectives) {
+    if (name == line.FirstWord()) {
+      apply(line, nnet);
+      return line.CheckAllUsed();
+    }
+    names.emplace_back(name);
+  }
+  Fail("there is no such directive{}", DidYouMean(line.FirstWord(), names));
+}
+
+/// Writes each node and component, and reads it back, so no check can be missed.
+void CheckReadable(const Nnet &nnet) {
+  for (const Node &node : nnet.Nodes()) {
+    InContext(Describe(node), [&] {
+      ConfigLine line(ToString(node));
+      ParseNode(line);
+    });
+  }
+  for (int32 c = 0; c < nnet.NumComponents(); ++c) {
+    std::string bytes;
+    Output output(&bytes);
+    TokenWriter writer(output, true);
+    writer.WriteToken(nnet.ComponentName(c));
+    nnet.GetComponent(c).Write(writer);
+    Input input = Input::FromBytes(std::move(bytes));
+    TokenReader reader(input);
+    InContext("component " + Quoted(nnet.ComponentName(c)), [&] {
+      reader.ReadToken();
+      ReadComponent(reader);
+    });
+  }
+}
+
 }  // namespace
+
+void ChangeNnet(Nnet &nnet, const std::function<void(Nnet &)> &change) {
+  Nnet changed = nnet.Copy();
+  change(changed);
+  CheckReadable(changed);
+  nnet = std::move(changed);
+}
+
+void ApplyConfig(Input &config, uint64 seed, Nnet &nnet) {
+  ChangeNnet(nnet, [&](Nnet &changed) {
+    RandomEngine random(seed);
+    changed.ApplyConfig(config, random);
+    config.Close();
+    for (const Node &node : changed.Nodes()) {
+      // Building a graph refuses cycles and the like, while the config is still at hand.
+      if (node.kind == Node::Kind::kOutput)
+        InContext(config.Name(), [&] { BuildGraph(changed, {{node.name}}); });
+    }
+  });
+}
 
 void ApplyConfigFile(const std::string &rxfilename, uint64 seed, Nnet &nnet) {
   Input config(rxfilename);
@@ -177,24 +236,18 @@ void ApplyConfigFile(const std::string &rxfilename, uint64 seed, Nnet &nnet) {
     Fail("{} is not a config, but perhaps a model; are the arguments in the right order?",
          config.Name());
   }
-  RandomEngine random(seed);
-  nnet.ApplyConfig(config, random);
-  config.Close();
+  ApplyConfig(config, seed, nnet);
 }
 
-void ApplyEdit(std::string_view directive, Nnet &nnet) {
-  InContext("the edit " + Quoted(Trim(directive)), [&] {
-    ConfigLine line(directive);
-    if (line.Empty()) return;
-    std::vector<std::string> names;
-    for (const auto &[name, apply] : kDirectives) {
-      if (name == line.FirstWord()) {
-        apply(line, nnet);
-        return line.CheckAllUsed();
+void ApplyEdit(std::string_view directives, Nnet &nnet) {
+  if (Trim(directives).empty()) return;
+  ChangeNnet(nnet, [&](Nnet &changed) {
+    for (const std::string_view line : Split(directives, "\n")) {
+      for (const std::string_view edit : Split(line.substr(0, line.find('#')), ";")) {
+        InContext("the edit " + Quoted(Trim(edit)),
+                  [&] { ApplyDirective(ConfigLine(edit), changed); });
       }
-      names.emplace_back(name);
     }
-    Fail("there is no such directive{}", DidYouMean(line.FirstWord(), names));
   });
 }
 
@@ -203,21 +256,28 @@ void SetLearningRate(BaseFloat rate, Nnet &nnet) {
 }
 
 void ScaleNnet(BaseFloat alpha, Nnet &nnet) {
-  for (int32 c = 0; c < nnet.NumComponents(); ++c) nnet.GetComponent(c).Scale(alpha);
+  ChangeNnet(nnet, [&](Nnet &changed) {
+    for (int32 c = 0; c < changed.NumComponents(); ++c) changed.GetComponent(c).Scale(alpha);
+  });
 }
 
-void AddNnet(BaseFloat alpha, const Nnet &other, Nnet &nnet) {
-  if (other.NumComponents() != nnet.NumComponents()) {
-    Fail("it has {} components, not {}", other.NumComponents(), nnet.NumComponents());
+Nnet WeightedSum(ConstVectorView weights, std::span<const std::string> names,
+                 const std::function<Nnet(size_t)> &load) {
+  Nnet sum = load(0);
+  for (int32 c = 0; c < sum.NumComponents(); ++c) sum.GetComponent(c).Scale(weights[0]);
+  for (size_t m = 1; m < weights.size(); ++m) {
+    const Nnet other = load(m);
+    if (other.NumComponents() != sum.NumComponents()) {
+      Fail("{}: it has {} components, not {}", names[m], other.NumComponents(),
+           sum.NumComponents());
+    }
+    for (int32 c = 0; c < sum.NumComponents(); ++c) {
+      InContext(fmt::format("{}: component {}", names[m], Quoted(other.ComponentName(c))),
+                [&] { sum.GetComponent(c).Add(weights[m], other.GetComponent(c)); });
+    }
   }
-  for (int32 c = 0; c < nnet.NumComponents(); ++c) {
-    InContext("component " + Quoted(other.ComponentName(c)), [&] {
-      const Component &addend = other.GetComponent(c);
-      Component &sum = nnet.GetComponent(c);
-      if (addend.Type() != sum.Type()) Fail("it is a {}, not a {}", addend.Type(), sum.Type());
-      sum.Add(alpha, addend);
-    });
-  }
+  InContext("the average", [&] { CheckReadable(sum); });
+  return sum;
 }
 
 }  // namespace nnetkit

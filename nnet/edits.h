@@ -1,24 +1,35 @@
 #pragma once
 
-// Changes to a whole network.
+// Changes to a whole network. Each passes the checks that reading a model does, or else throws and
+// leaves the network as it was. Pointers to its components do not survive a change.
 
+#include <functional>
 #include <string_view>
 
 #include "nnet/nnet.h"
 
 namespace nnetkit {
 
-/// Adds the components and nodes of a config file, with parameters drawn from `seed`.
+/// Any such change: `change` works on a copy.
+void ChangeNnet(Nnet &nnet, const std::function<void(Nnet &)> &change);
+
+/// Adds the components and nodes of a config, with parameters drawn from `seed`. Each output must
+/// then be computable.
+void ApplyConfig(Input &config, uint64 seed, Nnet &nnet);
 void ApplyConfigFile(const std::string &rxfilename, uint64 seed, Nnet &nnet);
 
-/// One directive of Kaldi's edit language, such as "set-learning-rate name=tdnn* learning-rate=1".
-void ApplyEdit(std::string_view directive, Nnet &nnet);
+/// Directives of Kaldi's edit language, such as "set-learning-rate name=tdnn* learning-rate=1",
+/// with semicolons or line ends between them.
+void ApplyEdit(std::string_view directives, Nnet &nnet);
 
 /// Each updatable component gets `rate` times its factor.
 void SetLearningRate(BaseFloat rate, Nnet &nnet);
 
-/// Both act on parameters and statistics.
+// These act on parameters and statistics.
+
 void ScaleNnet(BaseFloat alpha, Nnet &nnet);
-void AddNnet(BaseFloat alpha, const Nnet &other, Nnet &nnet);
+/// The sum of weights[m] * load(m). `names` are for errors.
+Nnet WeightedSum(ConstVectorView weights, std::span<const std::string> names,
+                 const std::function<Nnet(size_t)> &load);
 
 }  // namespace nnetkit

@@ -1,6 +1,7 @@
 #include "nnet/node.h"
 
 #include "matrix/error.h"
+#include "matrix/io/token-stream.h"
 #include "matrix/text.h"
 #include "nnet/config-line.h"
 
@@ -86,6 +87,9 @@ std::string RequireName(ConfigLine &line, std::string_view key) {
   if (!IsValidName(name)) {
     Fail("{}={} is not a valid name: use a letter or _, then letters, digits and _ . -", key,
          Quoted(name));
+  }
+  if (name.size() > kMaxTokenLength) {
+    Fail("{}={} is too long; the limit is {} bytes", key, Quoted(name), kMaxTokenLength);
   }
   return name;
 }

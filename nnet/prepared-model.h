@@ -31,6 +31,11 @@ struct ComputeOptions {
   BaseFloat acoustic_scale = 1;
   bool apply_exp = false;
   bool optimize = true;
+  // Where these are 0 or empty, the model takes the setting of SelectDevice.
+  int32 num_threads = 0;
+  std::string precision;
+  std::string use_gpu;
+  int32 gpu_index = -1;
 };
 
 /// A model that is ready to run. It never changes: any number of threads may share it, and a copy

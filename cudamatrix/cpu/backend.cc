@@ -2,6 +2,7 @@
 
 #include <cblas.h>
 #include <fmt/format.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -73,6 +74,12 @@ void RunAny(const K &kernel) {
 
 class Cpu final : public Backend {
  public:
+  /// So that a fork's child does not inherit the pool in the middle of a change.
+  Cpu() {
+    static std::mutex *const mutex = &pool_.Mutex();
+    pthread_atfork([] { mutex->lock(); }, [] { mutex->unlock(); }, [] { mutex->unlock(); });
+  }
+
   bool IsHost() const override { return true; }
 
   std::string Describe() const override {

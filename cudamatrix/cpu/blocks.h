@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "cudamatrix/cpu/threads.h"
+#include "matrix/threads.h"
 
 namespace nnetkit::cpu {
 
@@ -17,9 +17,9 @@ class Blocks {
   Blocks(int64 count, int64 cost, int64 max_blocks = 256)
       : count_(count),
         length_(std::max({int64{1}, kCostWorthAThread / std::max<int64>(cost, 1),
-                          (count + max_blocks - 1) / max_blocks})) {}
+                          DivideUp(count, max_blocks)})) {}
 
-  int64 Size() const { return (count_ + length_ - 1) / length_; }
+  int64 Size() const { return DivideUp(count_, length_); }
 
   /// Calls body(block, begin, end) for each, in parallel.
   template <class Body>

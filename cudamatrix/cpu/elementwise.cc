@@ -24,7 +24,7 @@ void Map(CuView out, int64 cost, const F &f, Views... in) {
   const int64 width = flat ? kPiece : out.cols;
   const int64 size = out.Size();
   if (size == 0) return;
-  ForRows((size + width - 1) / width, cost * width, [&](int64 r) {
+  ForRows(DivideUp(size, width), cost * width, [&](int64 r) {
     const auto start = [&](auto view) { return flat ? view.data + r * kPiece : view.Row(r); };
     write(std::min(width, size - r * width), start(out), start(in)...);
   });

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cudamatrix/cpu/product-tiles.h"
-#include "cudamatrix/cpu/threads.h"
+#include "matrix/threads.h"
 
 namespace nnetkit::cpu {
 namespace {
@@ -45,10 +45,10 @@ void PackedMatrix::Allocate(int32 depth, int32 cols, int32 points) {
   points_ = points;
   // Panels of nearly equal width: 10 vectors as 4, 3, 3, since a narrow one starves the FMA units.
   const TileShape shape = GetTileShape();
-  int32 vectors_left = (cols - 1) / shape.lanes + 1;
+  int32 vectors_left = DivideUp(cols, shape.lanes);
   int32 first_col = 0;
-  for (int32 panels_left = (vectors_left - 1) / shape.vectors + 1; panels_left > 0; --panels_left) {
-    const int32 vectors = (vectors_left - 1) / panels_left + 1;
+  for (int32 panels_left = DivideUp(vectors_left, shape.vectors); panels_left > 0; --panels_left) {
+    const int32 vectors = DivideUp(vectors_left, panels_left);
     panels_.push_back({first_col, vectors * shape.lanes});
     first_col += vectors * shape.lanes;
     vectors_left -= vectors;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cudamatrix/cpu/product-tiles.h"
-#include "cudamatrix/cpu/threads.h"
+#include "matrix/threads.h"
 
 namespace nnetkit::cpu {
 namespace {
@@ -19,8 +19,6 @@ constexpr Blocking kWinograd = {.tiles = 12, .depth = 192};
 constexpr int32 kColumnsKept = 512;
 constexpr int64 kMultiplicationsPerTask = 1 << 19;
 constexpr std::array<BaseFloat, 2048> kZeros{};
-
-int32 DivideUp(int32 a, int32 b) { return (a - 1) / b + 1; }
 
 /// Part `i` of `total` things cut into `parts` of nearly one size.
 IndexRange Share(int32 total, int32 parts, int64 i) {
@@ -45,7 +43,8 @@ class BlockTask {
 
   void Run(std::span<const PackedMatrix::Panel> panels) {
     const int32 depth = product_.weights->Depth();
-    const int32 stretches = DivideUp(depth, (product_.winograd ? kWinograd : kDirect).depth);
+    const int32 stretches =
+        DivideUp(std::max(depth, 1), (product_.winograd ? kWinograd : kDirect).depth);
     const TileShape shape = GetTileShape();
     const int32 tile_width = shape.lanes * shape.vectors;
     const int32 stretch = DivideUp(DivideUp(depth, stretches), shape.lanes) * shape.lanes;

@@ -245,11 +245,11 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
   constexpr int32 kOutputs = kPoints == 1 ? 1 : Winograd::kOutputs;
   const bool resume = block.depth_begin > 0;
   const bool finish = block.depth_end == block.weights->Depth();
-  const int32 num_tiles = (block.num_rows - 1) / kTileRows + 1;
+  const int32 num_tiles = DivideUp(block.num_rows, kTileRows);
   float *sums = block.sums;
   for (const PackedMatrix::Panel &panel : block.panels) {
     const PanelWriter writer(block, panel);
-    const int64 step = std::min<int64>((panel.width - 1) / num_tiles + 1, kCacheLine);
+    const int64 step = std::min<int64>(DivideUp(panel.width, num_tiles), kCacheLine);
     for (int32 tile = 0; tile < num_tiles; ++tile) {
       const int32 first = tile * kTileRows;
       const int32 to_write = finish ? std::min(kTileRows, block.num_rows - first) : 0;

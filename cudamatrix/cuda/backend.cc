@@ -94,6 +94,11 @@ class GpuMemorySource final : public MemorySource {
   }
 };
 
+const char *PrecisionName() {
+  const Precision precision = ActiveDevice().precision;
+  return precision == Precision::kFp32 ? "fp32" : precision == Precision::kTf32 ? "tf32" : "bf16";
+}
+
 class GpuBackend final : public Backend {
  public:
   static GpuBackend &Get() {
@@ -101,16 +106,13 @@ class GpuBackend final : public Backend {
     return *backend;
   }
 
-  void SetPrecision(const std::string &precision) { precision_ = precision; }
-  const std::string &Precision() const { return precision_; }
-
   bool IsHost() const override { return false; }
 
   std::string Describe() const override {
     cudaDeviceProp properties;
     Check(cudaGetDeviceProperties(&properties, chosen_device), "cudaGetDeviceProperties");
     return fmt::format("GPU {}, {} with {} GiB, products in {}", chosen_device.load(),
-                       properties.name, properties.totalGlobalMem >> 30U, precision_);
+                       properties.name, properties.totalGlobalMem >> 30U, PrecisionName());
   }
 
   void *Allocate(size_t bytes) override { return pool_.Allocate(bytes); }
@@ -126,7 +128,6 @@ class GpuBackend final : public Backend {
   void Synchronize() override { Check(cudaStreamSynchronize(OwnStream()), "waiting for the GPU"); }
 
  private:
-  std::string precision_;
   GpuMemorySource source_;
   MemoryPool pool_{source_};
 };
@@ -189,9 +190,7 @@ cudaStream_t OwnStream() {
   return cudaStreamPerThread;
 }
 
-void Multiply(const Gemm &gemm) {
-  ThreadState::Own().GetBlas().Multiply(gemm, GpuBackend::Get().Precision());
-}
+void Multiply(const Gemm &gemm) { ThreadState::Own().GetBlas().Multiply(gemm, PrecisionName()); }
 
 }  // namespace cuda
 
@@ -203,7 +202,6 @@ Backend &OpenGpuBackend(const DeviceOptions &options) {
     cuda::Check(cuda::ProbeKernels(), "loading the kernels (see ./configure --cuda-arch)");
     cuda::chosen_device = device;
   }
-  cuda::GpuBackend::Get().SetPrecision(options.precision);
   return cuda::GpuBackend::Get();
 }
 

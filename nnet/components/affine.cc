@@ -114,6 +114,8 @@ class AffineComponent final : public ComponentImpl<AffineComponent, DenseCompone
  public:
   static constexpr std::string_view kType = "AffineComponent";
 
+  uint32 Properties() const override { return DenseComponent::Properties() | kIsPlainAffine; }
+
  private:
   void ListFields(Fields &fields) override {
     ListUpdateOptions(fields);
@@ -127,6 +129,8 @@ class NaturalGradientAffineComponent final
     : public ComponentImpl<NaturalGradientAffineComponent, DenseComponent> {
  public:
   static constexpr std::string_view kType = "NaturalGradientAffineComponent";
+
+  uint32 Properties() const override { return DenseComponent::Properties() | kIsPlainAffine; }
 
  private:
   void ListFields(Fields &fields) override {

@@ -80,9 +80,8 @@ class DoubleSums {
 /// num-right-inputs. Each head's input is (key, value, query, n scores), and its output is
 ///   sum_j w_j value_j,  then perhaps w,  where w = softmax(key-scale * query . key_j + score_j).
 /// Config:  key-dim=40 value-dim=60 num-left-inputs=5 num-right-inputs=2 [num-heads=1]
-/// [time-stride=1]
 ///          [num-left-inputs-required=all] [num-right-inputs-required=all] [output-context=true]
-///          [key-scale=1/sqrt(key-dim)]
+///          [time-stride=1] [key-scale=1/sqrt(key-dim)]
 class RestrictedAttentionComponent final : public ComponentImpl<RestrictedAttentionComponent> {
  public:
   static constexpr std::string_view kType = "RestrictedAttentionComponent";

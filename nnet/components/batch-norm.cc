@@ -103,6 +103,8 @@ class ChannelNormComponent : public SameDimComponent {
                                 sum, *args.in_deriv});
   }
 
+  bool *TestMode() final { return &test_mode_; }
+
   std::optional<ColumnMap> AsColumnMap() const final {
     const Vector scale = ScaleOf(Stored()).ToHost(), mean = Stored().mean.ToHost();
     Vector offset = bias_.ToHost();
@@ -166,7 +168,9 @@ class BatchNormComponent final : public ComponentImpl<BatchNormComponent, Channe
 
   BatchNormComponent() { epsilon_ = 0.001f; }
 
-  uint32 Properties() const override { return kStoresStats | kInPlace | kBackpropNeedsInput; }
+  uint32 Properties() const override {
+    return kIsBatchNorm | kStoresStats | kInPlace | kBackpropNeedsInput;
+  }
   bool LacksStats() const override { return stored_.count == 0; }
 
   void StoreStats(const Memo &memo) override { stored_.Pool(1, Recall<Moments>(&memo)); }

@@ -6,8 +6,8 @@
 namespace nnetkit {
 
 /// Components applied in turn, as one. The trainer uses its options for all of them.
-/// Config:  num-components=2 component1='type=AffineComponent ...' component2='type=TanhComponent
-/// ...'
+/// Config:  num-components=2 component1='type=TanhComponent dim=8'
+///          component2='type=AffineComponent input-dim=8 output-dim=4'
 class CompositeComponent final : public ComponentImpl<CompositeComponent> {
  public:
   static constexpr std::string_view kType = "CompositeComponent";
@@ -81,13 +81,21 @@ class CompositeComponent final : public ComponentImpl<CompositeComponent> {
                        [](const auto &member) { return member->LacksStats(); });
   }
 
-  std::vector<CuView> Parameters() override {
-    std::vector<CuView> all;
-    for (const auto &member : members_) {
-      const std::vector<CuView> own = member->Parameters();
-      all.insert(all.end(), own.begin(), own.end());
+  std::vector<NamedParameter> NamedParameters() const override {
+    std::vector<NamedParameter> all;
+    for (size_t i = 0; i < members_.size(); ++i) {
+      for (NamedParameter &parameter : members_[i]->NamedParameters()) {
+        parameter.name = fmt::format("component{}.{}", i + 1, parameter.name);
+        all.push_back(std::move(parameter));
+      }
     }
     return all;
+  }
+
+  std::vector<Component *> Members() override {
+    std::vector<Component *> members;
+    for (const auto &member : members_) members.push_back(member.get());
+    return members;
   }
 
   void Scale(BaseFloat alpha) override {
@@ -101,23 +109,6 @@ class CompositeComponent final : public ComponentImpl<CompositeComponent> {
       Fail("one composite has {} components and the other {}", members_.size(), others.size());
     }
     for (size_t i = 0; i < members_.size(); ++i) members_[i]->Add(alpha, *others[i]);
-  }
-
-  /// An option that is not its own is that of the members.
-  bool SetOption(std::string_view name, std::string_view value) override {
-    if (ComponentBase::SetOption(name, value)) {
-      if (name == "learning-rate") PassOnLearningRate();
-      return true;
-    }
-    bool found = false;
-    for (const auto &member : members_) found = member->SetOption(name, value) || found;
-    return found;
-  }
-
-  std::optional<std::string> GetOption(std::string_view name) const override {
-    std::optional<std::string> value = ComponentBase::GetOption(name);
-    for (size_t i = 0; i < members_.size() && !value; ++i) value = members_[i]->GetOption(name);
-    return value;
   }
 
   std::string Info() const override {
@@ -174,15 +165,6 @@ class CompositeComponent final : public ComponentImpl<CompositeComponent> {
       Fail("it takes {} columns, but the one before it gives {}", member->InputDim(), OutputDim());
     }
     members_.push_back(std::move(member));
-  }
-
-  /// For Kaldi, which trains each member at its own rate.
-  void PassOnLearningRate() {
-    for (const auto &member : members_) {
-      UpdateOptions *options = member->GetUpdateOptions();
-      if (options != nullptr)
-        options->learning_rate = update_.learning_rate * options->learning_rate_factor;
-    }
   }
 
   [[noreturn]] static void RefuseNesting() { Fail("a composite cannot be part of another"); }

@@ -55,6 +55,9 @@ class MaskingComponent : public SameDimComponent {
     if (args.in_deriv != nullptr) Apply(args.training, args.rows, args.out_deriv, *args.in_deriv);
   }
 
+  bool *TestMode() final { return &test_mode_; }
+  BaseFloat *DropoutProportion() override { return &proportion_; }
+
  protected:
   /// As wide as the input, or one column.
   virtual CuMatrix Mask(const Rows &rows) const = 0;
@@ -174,6 +177,7 @@ class SpecAugmentTimeMaskComponent final
   static constexpr std::string_view kType = "SpecAugmentTimeMaskComponent";
 
   SpecAugmentTimeMaskComponent() { proportion_ = 0.25f; }
+  BaseFloat *DropoutProportion() override { return nullptr; }
 
  private:
   void ListFields(Fields &fields) override {
@@ -212,6 +216,8 @@ class DropoutMaskComponent final : public ComponentImpl<DropoutMaskComponent, Sa
   static constexpr std::string_view kType = "DropoutMaskComponent";
 
   uint32 Properties() const override { return kNeedsNoInput; }
+  bool *TestMode() override { return &test_mode_; }
+  BaseFloat *DropoutProportion() override { return &proportion_; }
 
   void Propagate(const PropagateArgs &args) const override {
     if (!args.training || test_mode_) {

@@ -318,7 +318,8 @@ class TimeMode {
 ///          mode=batch (dim=D | shape=LIST) [axis=0] num-indices=K
 ///          mode=ranges dim=D lengths=LIST [mismatch=error|zero]
 ///          mode=table num-rows=V dim=D [num-indices=1] [matrix=FILE | param-stddev=1]
-///          [quantize=none|8bit] mode=time dim=D indices=LIST
+///                     [quantize=none|8bit]
+///          mode=time dim=D indices=LIST
 class GatherComponent final : public ComponentImpl<GatherComponent> {
  public:
   static constexpr std::string_view kType = "GatherComponent";

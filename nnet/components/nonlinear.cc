@@ -8,7 +8,7 @@ namespace {
 /// Keeps the statistics and the self-repair settings that Kaldi stores. Neither has an effect.
 class NonlinearComponent : public SameDimComponent {
  public:
-  uint32 Properties() const final { return kInPlace | kBackpropNeedsOutput; }
+  uint32 Properties() const override { return kInPlace | kBackpropNeedsOutput; }
 
  protected:
   void ListFields(Fields &fields) final {
@@ -103,6 +103,10 @@ class LogSoftmaxComponent final
     : public ComponentImpl<LogSoftmaxComponent, RowSoftmaxComponent<true>> {
  public:
   static constexpr std::string_view kType = "LogSoftmaxComponent";
+
+  uint32 Properties() const override {
+    return ComponentImpl::Properties() | kGivesLogProbabilities;
+  }
 };
 
 template std::unique_ptr<Component> MakeComponent<RectifiedLinearComponent>();

@@ -54,8 +54,7 @@ void CheckIncreasing(std::string_view name, const std::vector<T> &values) {
 
 /// A convolution over time and height. A row is height-major, with the filter index fastest, and
 /// heights beyond the input read zeros:
-///   y(t, h) = bias + sum over offsets (dt, dh) of W(dt, dh) x(t + dt, h * height-subsample-out +
-///   dh).
+///   y(t, h) = bias + sum over offsets (dt, dh) of W(dt, dh) x(t + dt, h * subsample + dh).
 /// Config:  num-filters-in=1 num-filters-out=64 height-in=40 height-out=40 [height-subsample-out=1]
 ///          (time-offsets=-1,0,1 height-offsets=-1,0,1 | offsets=-1,0;0,0;0,1)
 ///          [required-time-offsets=all] [init-unit=false]
@@ -190,7 +189,7 @@ class TimeHeightConvolutionComponent final
     int64 unreached = 0;  // Each shift serves a run of output heights, in this order.
     for (const int64 shift : shifts) {
       const int64 h = unreached * subsample_ + shift;
-      if (h >= 0 && h < height_in_) unreached += (height_in_ - h + subsample_ - 1) / subsample_;
+      if (h >= 0 && h < height_in_) unreached += DivideUp(height_in_ - h, subsample_);
     }
     if (unreached < height_out_) {
       Fail("height-out is {}, but no offset takes height {} to the input", height_out_, unreached);

@@ -22,9 +22,9 @@ class ContextProbe {
  public:
   /// With `all_broadcasts`, a fixed time counts as a broadcast within one axis too.
   ContextProbe(const Graph &graph, bool all_broadcasts) : graph_(graph), all_(all_broadcasts) {
-    for (int32 s = 0; s <= graph.OutputIndex(); ++s) {
+    for (int32 s = 0; s < graph.NumSteps(); ++s) {
       const Step &step = graph.steps[s];
-      if (step.stage_length || s == graph.OutputIndex()) {
+      if (step.StageLength() || graph.IsOutput(s)) {
         results_.push_back({s, true, InputAxis(graph, step)});
       }
       ForEachRead(step, [&](const Read &read) {
@@ -74,14 +74,13 @@ class ContextProbe {
   }
 
   bool IsBroadcast(const Step &reader, const Step &source) const {
-    const int32 axis = reader.stage_length ? InputAxis(graph_, reader) : reader.axis;
-    return source.kind != Step::Kind::kMissing &&
-           (all_ || source.axis != std::max(axis, kInputAxis));
+    const int32 axis = reader.StageLength() ? InputAxis(graph_, reader) : reader.axis;
+    return !source.Is<op::Missing>() && (all_ || source.axis != std::max(axis, kInputAxis));
   }
 
   Existence Probe(IndexRange times) const {
     const auto given = [&](const Step &step) {
-      const int32 margin = step.kind == Step::Kind::kIvector ? times.begin + graph_.reach : 0;
+      const int32 margin = step.Is<op::Ivector>() ? times.begin + graph_.reach : 0;
       return IndexRange{times.begin - margin, times.end + margin};
     };
     const auto is_broadcast = [this](const Step &a, const Step &b) { return IsBroadcast(a, b); };
@@ -113,18 +112,18 @@ int32 FewestFramesForOneOutput(const Graph &graph) {
   if (graph.HasStages()) return 1;
   const auto existence_from = [&](int32 frames) {
     const auto given = [frames](const Step &step) {
-      return IndexRange{0, step.kind == Step::Kind::kIvector ? 1 : frames};
+      return IndexRange{0, step.Is<op::Ivector>() ? 1 : frames};
     };
     return Existence(graph, {{0, frames}, given});
   };
   const auto is_enough = [&](int32 frames) {
-    return existence_from(frames).Of(graph.OutputIndex()).Contains(0);
+    return existence_from(frames).Of(graph.outputs[0]).Contains(0);
   };
   int32 too_few = 0;
   int32 enough = graph.reach + 1;
   if (!is_enough(enough)) {
     Fail("the network does not pool over time, so it has no output for a whole utterance: {}",
-         existence_from(enough).Explain(graph.OutputIndex(), 0));
+         existence_from(enough).Explain(graph.outputs[0], 0));
   }
   while (enough - too_few > 1) {
     const int32 middle = (too_few + enough) / 2;

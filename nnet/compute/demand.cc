@@ -32,8 +32,10 @@ class DemandFinder {
         asked_(graph.steps.size()) {}
 
   std::vector<StepDemand> Find() && {
-    asked_.back() = FrameSet(shape_.outputs);
-    RequireInput(graph_.OutputIndex(), asked_.back());
+    for (const int32 output : graph_.outputs) {
+      asked_[output] = FrameSet(shape_.outputs);
+      RequireInput(output, asked_[output]);
+    }
     for (auto group = graph_.groups.rbegin(); group != graph_.groups.rend(); ++group) {
       if (group->IsLoop()) FollowLoop(*group);
       for (int32 s = group->steps.begin; s < group->steps.end; ++s) {
@@ -46,17 +48,17 @@ class DemandFinder {
 
  private:
   IndexRange Given(const Step &step) const {
-    if (step.kind == Step::Kind::kFeatures) return shape_.window;
-    if (step.kind == Step::Kind::kIvector) return {0, 1};
+    if (step.Is<op::Features>()) return shape_.window;
+    if (step.Is<op::Ivector>()) return {0, 1};
     const Context context = graph_.ContextOf(step.axis);
     return {-context.left, step.axis + context.right};
   }
 
   /// The times that have rows whatever is asked, for a step that has such.
   std::optional<IndexRange> StoredTimes(const Step &step) const {
-    if (step.kind == Step::Kind::kFeatures) return shape_.stored;
-    if (step.kind == Step::Kind::kIvector || step.kind == Step::Kind::kConstant) return {{0, 1}};
-    if (step.stage_length) return {{0, *step.stage_length}};
+    if (step.Is<op::Features>()) return shape_.stored;
+    if (step.Is<op::Ivector>() || step.Is<op::Constant>()) return {{0, 1}};
+    if (step.StageLength()) return {{0, *step.StageLength()}};
     return std::nullopt;
   }
 
@@ -113,16 +115,16 @@ class DemandFinder {
 
   FrameSet InputFrames(int32 s) const {
     const Step &step = graph_.steps[s];
-    if (step.stage_length) {
+    if (step.StageLength()) {
       const int32 axis = InputAxis(graph_, step);
       FrameSet whole(IndexRange{0, axis == kInputAxis ? shape_.length : axis});
       RequireInput(s, whole);
       return whole;
     }
-    if (!step.window) return demand_[s].frames;
+    if (!step.GetWindow()) return demand_[s].frames;
     FrameSet covered;
     demand_[s].frames.ForEach([&](int32 t) {
-      const IndexRange times = WindowAt(*step.window, t);
+      const IndexRange times = WindowAt(*step.GetWindow(), t);
       const int32 from =
           covered.Empty() ? times.begin : std::max(times.begin, covered.Extent().end);
       covered.Insert({from, times.end});

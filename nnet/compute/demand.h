@@ -17,6 +17,8 @@ struct SequenceShape {
   /// A stage reads the times [0, length).
   int32 length = 0;
   FrameRun outputs;
+
+  bool operator==(const SequenceShape &) const = default;
 };
 
 struct StepDemand {

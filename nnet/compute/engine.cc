@@ -4,7 +4,6 @@
 #include <cmath>
 #include <set>
 
-#include "cudamatrix/device.h"
 #include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/log.h"
@@ -15,10 +14,30 @@
 namespace nnetkit {
 namespace {
 
-constexpr int32 kCpuBatchFrames = 1536;
 /// A loop's products have only one row for each sequence, so it wants more of them.
 constexpr int32 kLoopBatchFactor = 8;
-constexpr int32 kGpuBatchFactor = 32;
+
+/// The most bytes that a frame of input takes at once, if each step were needed at every frame.
+int64 BytesPerFrame(const Graph &graph) {
+  std::vector<int32> last_reader(graph.NumSteps(), graph.NumSteps());
+  for (const Group &group : graph.groups) {
+    for (int32 s = group.steps.begin; s < group.steps.end; ++s) {
+      ForEachRead(graph.steps[s],
+                  [&](const Read &read) { last_reader[read.step] = group.steps.end - 1; });
+    }
+  }
+  std::vector<int64> freed_after(graph.NumSteps() + 1);
+  int64 held = 0;
+  int64 most = 1;
+  for (int32 s = 0; s < graph.NumSteps(); held -= freed_after[s++]) {
+    // The output is wanted in any case, and a window's rows are few.
+    if (graph.IsOutput(s) || graph.steps[s].GetWindow()) continue;
+    held += graph.steps[s].dim;
+    freed_after[last_reader[s]] += graph.steps[s].dim;
+    most = std::max(most, held);
+  }
+  return most * int64{sizeof(BaseFloat)};
+}
 
 void CheckOptions(const ComputeOptions &options) {
   const auto check = [](std::string_view flag, int32 value, int32 least, int32 most) {
@@ -49,8 +68,8 @@ Vector LogPriors(const Model &model, int32 output_dim) {
 void WarnOfMissingStats(const Nnet &nnet, const Graph &graph) {
   std::set<int32> lacking;
   for (const Step &step : graph.steps) {
-    if (step.component != nullptr && step.component->LacksStats())
-      lacking.insert(step.component_index);
+    if (step.GetComponent() != nullptr && step.GetComponent()->LacksStats())
+      lacking.insert(step.ComponentIndex());
   }
   if (lacking.empty()) return;
   Warn(
@@ -61,12 +80,11 @@ void WarnOfMissingStats(const Nnet &nnet, const Graph &graph) {
 }
 
 Engine::Engine(Model model, ComputeOptions options)
-    : model_(std::move(model)),
+    : device_(ActiveDevice()),
+      model_(std::move(model)),
       options_(std::move(options)),
-      graph_(BuildGraph(model_.nnet, options_.output_node)),
-      input_dim_(model_.nnet.OutputDim(model_.nnet.GetNode("input"))),
-      batch_frames_(kCpuBatchFrames * (graph_.HasLoops() ? kLoopBatchFactor : 1) *
-                    (UsingGpu() ? kGpuBatchFactor : 1)) {
+      graph_(BuildGraph(model_.nnet, {{options_.output_node}})),
+      input_dim_(model_.nnet.OutputDim(model_.nnet.GetNode("input"))) {
   CheckOptions(options_);
   WarnOfMissingStats(model_.nnet, graph_);
   if (options_.optimize) OptimizeForInference(graph_);
@@ -74,45 +92,55 @@ Engine::Engine(Model model, ComputeOptions options)
   if (options_.use_priors) log_priors_ = CuVector(LogPriors(model_, dim));
   if (options_.acoustic_scale != 1)
     acoustic_scales_ = CuVector(Vector(dim, options_.acoustic_scale));
+
+  const BatchLimits limits = GetBatchLimits();
+  const int64 wanted = int64{limits.frames} * (graph_.HasLoops() ? kLoopBatchFactor : 1);
+  const int64 fitting = limits.bytes * options_.frame_subsampling_factor / BytesPerFrame(graph_);
+  batch_frames_ = static_cast<int32>(std::clamp<int64>(fitting, 1, wanted));
+  most_frames_ = std::clamp<int64>(fitting, 1, 3 * wanted);
   Synchronize();
 }
 
 int32 Engine::IvectorDim() const {
-  const Step *ivector = graph_.Find(Step::Kind::kIvector);
+  const Step *ivector = graph_.Find<op::Ivector>();
   return ivector == nullptr ? 0 : ivector->dim;
 }
 
 HostRows Engine::Run(std::span<const Piece> pieces, std::span<const int32> owners) const {
-  for (int64 batch_frames = int64{2} * batch_frames_;; batch_frames /= 2) {
+  const DeviceScope scope(device_);
+  for (int64 limit = most_frames_;; limit /= 2) {
     try {
-      return RunInBatches(pieces, owners, batch_frames);
+      HostRows rows = runners_.With(
+          [&](Runner &runner) { return RunInBatches(runner, pieces, owners, limit); }, graph_);
+      if (limit < most_frames_) most_frames_ = limit;
+      return rows;
     } catch (const OutOfMemory &) {
-      if (pieces.size() == 1 || batch_frames <= pieces[0].length) throw;
+      if (pieces.size() <= 1 || limit <= pieces[0].window.Size()) throw;
     }
   }
 }
 
-HostRows Engine::RunInBatches(std::span<const Piece> pieces, std::span<const int32> owners,
-                              int64 batch_frames) const {
+HostRows Engine::RunInBatches(Runner &runner, std::span<const Piece> pieces,
+                              std::span<const int32> owners, int64 batch_frames) const {
   int64 frames = 0;
   int64 rows = 0;
   for (const Piece &piece : pieces) {
-    frames += piece.length;
+    frames += piece.window.Size();
     rows += piece.outputs.count;
   }
-  Planner planner(graph_, false);
   if (frames <= batch_frames || pieces.size() == 1)
-    return HostRows(RunBatch(planner, pieces, owners));
+    return HostRows(RunBatch(runner, pieces, owners));
 
   if (rows > INT32_MAX) Fail("the output would have {} rows, which is too many", rows);
   Matrix output(static_cast<int32>(rows), graph_.Output().dim, Init::kUndefined);
-  const int64 even_share = frames / ((frames - 1) / batch_frames + 1);
+  const int64 even_share = frames / DivideUp(frames, batch_frames);
   for (int32 row = 0; !pieces.empty();) {
     size_t count = 1;
-    for (int64 taken = pieces[0].length; count < pieces.size(); taken += pieces[count++].length) {
-      if (taken + pieces[count].length / 2 > even_share) break;
+    for (int64 taken = pieces[0].window.Size(); count < pieces.size();
+         taken += pieces[count++].window.Size()) {
+      if (taken + pieces[count].window.Size() / 2 > even_share) break;
     }
-    const Value batch = RunBatch(planner, pieces.first(count), owners);
+    const Value batch = RunBatch(runner, pieces.first(count), owners);
     Download(batch.view, output.View().RowRange(row, batch.view.rows));
     row += batch.view.rows;
     pieces = pieces.subspan(count);
@@ -121,12 +149,10 @@ HostRows Engine::RunInBatches(std::span<const Piece> pieces, std::span<const int
   return HostRows(std::move(output));
 }
 
-Value Engine::RunBatch(Planner &planner, std::span<const Piece> pieces,
+Value Engine::RunBatch(Runner &runner, std::span<const Piece> pieces,
                        std::span<const int32> owners) const {
   try {
-    const Minibatch batch(graph_, pieces);
-    const Plan plan = planner.Make(batch.shapes);
-    return PostProcess(Executor(graph_, plan, {}).Forward(batch.features, batch.ivectors));
+    return PostProcess(std::move(runner.Forward(pieces)[0]));
   } catch (const SequenceError &error) {
     throw SequenceError(owners[error.Sequence()], error.what());
   }

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "nnet/compute/minibatch.h"
+#include "cudamatrix/active-device.h"
+#include "nnet/compute/runner.h"
+#include "nnet/compute/spares.h"
 #include "nnet/model-file.h"
 #include "nnet/prepared-model.h"
 
@@ -33,15 +36,16 @@ class HostRows {
 /// A model, optimised for inference, behind all the front ends. It never changes.
 class Engine {
  public:
+  /// It keeps the active device, which must be the one that holds `model`.
   Engine(Model model, ComputeOptions options);
 
+  const Device &GetDevice() const { return device_; }
   const Graph &GetGraph() const { return graph_; }
   const ComputeOptions &Options() const { return options_; }
   int32 InputDim() const { return input_dim_; }
   int32 IvectorDim() const;
 
-  /// Input frames that make a good minibatch: enough to pay for fetching the weights, and few
-  /// enough for the activations to stay in the cache.
+  /// Input frames that make a good minibatch.
   int32 BatchFrames() const { return batch_frames_; }
 
   /// The pieces' outputs, end to end, from as many minibatches as they need. `owners` says which
@@ -52,18 +56,22 @@ class Engine {
   Value PostProcess(Value output) const;
 
  private:
-  Value RunBatch(Planner &planner, std::span<const Piece> pieces,
+  Value RunBatch(Runner &runner, std::span<const Piece> pieces,
                  std::span<const int32> owners) const;
-  HostRows RunInBatches(std::span<const Piece> pieces, std::span<const int32> owners,
-                        int64 batch_frames) const;
+  HostRows RunInBatches(Runner &runner, std::span<const Piece> pieces,
+                        std::span<const int32> owners, int64 batch_frames) const;
 
+  Device device_;
   Model model_;
   ComputeOptions options_;
   Graph graph_;
   int32 input_dim_;
-  int32 batch_frames_;
+  int32 batch_frames_ = 0;
   CuVector log_priors_;
   CuVector acoustic_scales_;
+  /// Of a minibatch, with the context of its pieces. It falls when memory runs out.
+  mutable std::atomic<int64> most_frames_;
+  Spares<Runner> runners_;
 };
 
 /// Warns of each component that the graph needs statistics of, and that has none.

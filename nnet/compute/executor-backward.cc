@@ -8,8 +8,8 @@ namespace nnetkit {
 namespace {
 
 bool HasGradient(const Step &step, const Gradients &gradients) {
-  return step.component_index >= 0 && !gradients.empty() &&
-         !gradients[step.component_index].empty();
+  return step.ComponentIndex() >= 0 && !gradients.empty() &&
+         !gradients[step.ComponentIndex()].empty();
 }
 
 }  // namespace
@@ -24,16 +24,18 @@ Gradients ZeroGradients(Nnet &nnet) {
   return gradients;
 }
 
-Value Executor::Backward(Value output_deriv, Gradients &gradients, bool want_features_deriv) {
-  assert(options_.backward && graph_.Find(Step::Kind::kProduct) == nullptr);
+Value Executor::Backward(std::vector<Value> output_derivs, Gradients &gradients,
+                         bool want_features_deriv) {
+  assert(options_.backward && graph_.Find<op::Product>() == nullptr);
   MarkWantedDerivatives(gradients, want_features_deriv);
   derivs_.assign(graph_.steps.size(), {});
-  derivs_.back() = std::move(output_deriv);
+  for (size_t n = 0; n < output_derivs.size(); ++n)
+    derivs_[graph_.outputs[n]] = std::move(output_derivs[n]);
   Value features_deriv;
   for (auto group = graph_.groups.rbegin(); group != graph_.groups.rend(); ++group) {
     const int32 first = group->steps.begin;
     if (!wants_deriv_[first]) continue;
-    if (graph_.steps[first].kind == Step::Kind::kFeatures) {
+    if (graph_.steps[first].Is<op::Features>()) {
       features_deriv = std::move(Derivative(first));
     } else if (!group->IsLoop()) {
       BackpropSlice(first, 0, std::move(Derivative(first)), gradients);
@@ -60,7 +62,7 @@ void Executor::MarkWantedDerivatives(const Gradients &gradients, bool want_featu
     for (int32 s = group.steps.begin; s < group.steps.end; ++s) {
       const Step &step = graph_.steps[s];
       wanted = wanted || HasGradient(step, gradients) ||
-               (step.kind == Step::Kind::kFeatures && want_features_deriv);
+               (step.Is<op::Features>() && want_features_deriv);
       ForEachRead(step, [&](const Read &read) { wanted = wanted || wants_deriv_[read.step]; });
     }
     std::fill_n(wants_deriv_.begin() + group.steps.begin, group.steps.Size(), wanted);
@@ -69,29 +71,29 @@ void Executor::MarkWantedDerivatives(const Gradients &gradients, bool want_featu
 
 void Executor::BackpropSlice(int32 s, size_t slice, Value out_deriv, Gradients &gradients) {
   const Step &step = graph_.steps[s];
-  if (step.kind == Step::Kind::kCopy) return Distribute(s, slice, out_deriv);
+  if (step.Is<op::Copy>()) return Distribute(s, slice, out_deriv);
 
   bool wants_in_deriv = false;
   ForEachRead(
       step, [&](const Read &read) { wants_in_deriv = wants_in_deriv || wants_deriv_[read.step]; });
   Value in_deriv;
   if (wants_in_deriv) {
-    const bool in_place = (step.component->Properties() & kBackpropInPlace) != 0 &&
+    const bool in_place = (step.GetComponent()->Properties() & kBackpropInPlace) != 0 &&
                           out_deriv.IsSoleOwner() && step.dim == step.InputDim();
     in_deriv = in_place ? out_deriv : Value(plan_.steps[s].slices[slice].Size(), step.InputDim());
   }
   const Trace trace = std::move(traces_[s][slice]);
-  step.component->Backprop({.in_value = trace.in.view,
-                            .out_value = trace.out.view,
-                            .out_deriv = out_deriv.view,
-                            .in_deriv = wants_in_deriv ? &in_deriv.view : nullptr,
-                            .gradient = HasGradient(step, gradients)
-                                            ? gradients[step.component_index]
-                                            : std::span<Gradient>(),
-                            .rows = RowsOf(s, slice),
-                            .training = options_.training,
-                            .memo = trace.memo.get(),
-                            .peers = options_.peers});
+  step.GetComponent()->Backprop({.in_value = trace.in.view,
+                                 .out_value = trace.out.view,
+                                 .out_deriv = out_deriv.view,
+                                 .in_deriv = wants_in_deriv ? &in_deriv.view : nullptr,
+                                 .gradient = HasGradient(step, gradients)
+                                                 ? gradients[step.ComponentIndex()]
+                                                 : std::span<Gradient>(),
+                                 .rows = RowsOf(s, slice),
+                                 .training = options_.training,
+                                 .memo = trace.memo.get(),
+                                 .peers = options_.peers});
   out_deriv = {};
   if (wants_in_deriv) Distribute(s, slice, in_deriv);
 }

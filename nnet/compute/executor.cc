@@ -10,7 +10,8 @@
 
 namespace nnetkit {
 
-Executor::Executor(const Graph &graph, const Plan &plan, Options options)
+Executor::Executor(const Graph &graph, const Plan &plan, Options options,
+                   std::span<const uint64> seeds)
     : graph_(graph),
       plan_(plan),
       options_(options),
@@ -18,31 +19,33 @@ Executor::Executor(const Graph &graph, const Plan &plan, Options options)
       last_reader_(graph.steps.size()),
       traces_(graph.steps.size()),
       seeds_(graph.steps.size()) {
-  for (int32 s = 0; s <= graph.OutputIndex(); ++s) {
+  for (int32 s = 0; s < graph.NumSteps(); ++s) {
     const Step &step = graph.steps[s];
     ForEachRead(step, [&](const Read &read) { last_reader_[read.step] = s; });
-    if (step.component == nullptr) continue;
+    if (step.GetComponent() == nullptr) continue;
     if (options.training || options.backward) traces_[s].resize(plan.steps[s].slices.size());
-    const uint64 node_seed = options.seeds.empty() ? 0 : SeedOf(step.name);
-    for (const uint64 seed : options.seeds) seeds_[s].push_back(MixSeeds(seed, node_seed));
+    const uint64 node_seed = seeds.empty() ? 0 : SeedOf(step.name);
+    for (const uint64 seed : seeds) seeds_[s].push_back(MixSeeds(seed, node_seed));
   }
 }
 
-Value Executor::Forward(const Value &features, const Value &ivectors) {
+std::vector<Value> Executor::Forward(const Value &features, const Value &ivectors) {
   for (const Group &group : graph_.groups) {
-    const Step::Kind kind = graph_.steps[group.steps.begin].kind;
-    if (kind == Step::Kind::kFeatures || kind == Step::Kind::kIvector) {
-      values_[group.steps.begin] = kind == Step::Kind::kFeatures ? features : ivectors;
+    const Step &step = graph_.steps[group.steps.begin];
+    if (step.Is<op::Features>() || step.Is<op::Ivector>()) {
+      values_[group.steps.begin] = step.Is<op::Features>() ? features : ivectors;
     } else {
       RunGroup(group);
     }
   }
-  return known_ != nullptr ? values_.back() : std::move(values_.back());
+  std::vector<Value> outputs;
+  for (const int32 s : graph_.outputs) outputs.push_back(std::move(values_[s]));
+  return outputs;
 }
 
 Value Executor::Continue(const Value &features, const Value &ivectors, std::vector<Value> &known) {
   known_ = &known;
-  Value output = Forward(features, ivectors);
+  Value output = Forward(features, ivectors)[0];
   known = std::move(values_);
   return output;
 }
@@ -52,14 +55,14 @@ void Executor::RunGroup(const Group &group) {
   const Step &step = graph_.steps[first];
   const PlannedStep &planned = plan_.steps[first];
   const bool may_share = !group.IsLoop() && planned.known_rows == 0;
-  if (may_share && (step.kind == Step::Kind::kCopy || step.kind == Step::Kind::kComponent)) {
+  if (may_share && (step.Is<op::Copy>() || step.Is<op::Call>())) {
     Value in = AssembledInput(first, planned.slices[0]);
     ReleaseSourcesOf(group);
-    if (step.kind == Step::Kind::kCopy) {
+    if (step.Is<op::Copy>()) {
       values_[first] = std::move(in);
       return;
     }
-    const uint32 properties = step.component->Properties();
+    const uint32 properties = step.GetComponent()->Properties();
     const bool in_place = (properties & kPropagateInPlace) != 0 && in.IsSoleOwner() &&
                           step.dim == in.view.cols &&
                           !(options_.backward && (properties & kBackpropNeedsInput) != 0);
@@ -87,15 +90,15 @@ void Executor::RunSlice(int32 s, size_t slice) {
   if (out_rows.Size() == 0) return;
   Value out = values_[s];
   out.view = out.view.RowRange(plan_.steps[s].known_rows + out_rows.begin, out_rows.Size());
-  if (step.kind == Step::Kind::kConstant) cu::Run(cu::Fill{step.constant, out.view});
-  if (step.kind == Step::Kind::kCopy) Assemble(s, rows, out.view);
-  if (step.kind == Step::Kind::kProduct) RunProduct(s, rows, out.view);
-  if (step.kind == Step::Kind::kComponent) RunComponent(s, slice, AssembledInput(s, rows), out);
+  if (step.Is<op::Constant>()) cu::Run(cu::Fill{step.As<op::Constant>()->value, out.view});
+  if (step.Is<op::Copy>()) Assemble(s, rows, out.view);
+  if (step.Is<op::Product>()) RunProduct(s, rows, out.view);
+  if (step.Is<op::Call>()) RunComponent(s, slice, AssembledInput(s, rows), out);
 }
 
 void Executor::RunProduct(int32 s, IndexRange rows, CuView out) const {
   const Step &step = graph_.steps[s];
-  const FusedProduct &product = *step.product;
+  const op::Product &product = *step.As<op::Product>();
   std::vector<MappedRows> taps;
   for (size_t p = 0; p < step.parts.size(); ++p) {
     taps.push_back(Operand(plan_.steps[s].parts[p][0], step.parts[p].dim, rows));
@@ -113,19 +116,19 @@ void Executor::RunComponent(int32 s, size_t slice, const Value &in, const Value 
   const Step &step = graph_.steps[s];
   Trace *trace = traces_[s].empty() ? nullptr : &traces_[s][slice];
   try {
-    step.component->Propagate({.in = in.view,
-                               .out = out.view,
-                               .rows = RowsOf(s, slice),
-                               .training = options_.training,
-                               .memo = trace != nullptr ? &trace->memo : nullptr,
-                               .peers = options_.peers});
+    step.GetComponent()->Propagate({.in = in.view,
+                                    .out = out.view,
+                                    .rows = RowsOf(s, slice),
+                                    .training = options_.training,
+                                    .memo = trace != nullptr ? &trace->memo : nullptr,
+                                    .peers = options_.peers});
   } catch (const SequenceError &error) {
     throw SequenceError(error.Sequence(),
                         fmt::format("node {}: {}", Quoted(step.name), error.what()));
   }
   if (!options_.backward) return;
-  if ((step.component->Properties() & kBackpropNeedsInput) != 0) trace->in = in;
-  if ((step.component->Properties() & kBackpropNeedsOutput) != 0) trace->out = out;
+  if ((step.GetComponent()->Properties() & kBackpropNeedsInput) != 0) trace->in = in;
+  if ((step.GetComponent()->Properties() & kBackpropNeedsOutput) != 0) trace->out = out;
 }
 
 MappedRows Executor::Operand(const PlannedRead &read, int32 dim, IndexRange rows) const {
@@ -194,8 +197,9 @@ void Executor::StoreStats(Nnet &nnet) const {
   for (size_t s = 0; s < traces_.size(); ++s) {
     const Step &step = graph_.steps[s];
     for (const Trace &trace : traces_[s]) {
-      if (trace.memo == nullptr || (step.component->Properties() & kStoresStats) == 0) continue;
-      nnet.GetComponent(step.component_index).StoreStats(*trace.memo);
+      if (trace.memo == nullptr || (step.GetComponent()->Properties() & kStoresStats) == 0)
+        continue;
+      nnet.GetComponent(step.ComponentIndex()).StoreStats(*trace.memo);
     }
   }
 }

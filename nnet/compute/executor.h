@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs a plan, forward and backward.
+// Runs a plan, forward and backward. Its users go through Runner, which documents the calls.
 
 #include <memory>
 #include <span>
@@ -39,26 +39,21 @@ class Executor {
     bool training = false;
     /// Keep what Backward needs. The graph may then hold no fused product.
     bool backward = false;
-    /// In training, a random number for each sequence.
-    std::span<const uint64> seeds;
     const Peers *peers = nullptr;
   };
 
-  Executor(const Graph &graph, const Plan &plan, Options options);
+  Executor(const Graph &graph, const Plan &plan, Options options,
+           std::span<const uint64> seeds = {});
 
   /// The features and the i-vectors are laid out as Planner::Make says.
-  Value Forward(const Value &features, const Value &ivectors);
+  std::vector<Value> Forward(const Value &features, const Value &ivectors);
 
   /// As Forward, for a plan from Planner::Continue. `known` gives each step's known rows, and
   /// receives all of its rows.
   Value Continue(const Value &features, const Value &ivectors, std::vector<Value> &known);
 
-  /// After Forward in training: hands the batch statistics to the graph's network.
   void StoreStats(Nnet &nnet) const;
-
-  /// After Forward: adds to `gradients`. Returns the derivative of the features, if asked for.
-  /// It uses up what Forward kept, the statistics too.
-  Value Backward(Value output_deriv, Gradients &gradients, bool want_features_deriv);
+  Value Backward(std::vector<Value> output_derivs, Gradients &gradients, bool want_features_deriv);
 
  private:
   /// What one call of Propagate leaves behind.

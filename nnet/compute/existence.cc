@@ -62,18 +62,17 @@ Existence::Existence(const Graph &graph, Options options)
 }
 
 FrameSet Existence::Evaluate(const Step &step) const {
-  if (step.kind == Step::Kind::kMissing) return {};
-  if (step.kind == Step::Kind::kFeatures || step.kind == Step::Kind::kIvector ||
-      step.stage_length) {
+  if (step.Is<op::Missing>()) return {};
+  if (step.Is<op::Features>() || step.Is<op::Ivector>() || step.StageLength()) {
     return FrameSet(options_.given(step));
   }
-  return step.window ? WindowsOver(OfInput(step), *step.window) : OfInput(step);
+  return step.GetWindow() ? WindowsOver(OfInput(step), *step.GetWindow()) : OfInput(step);
 }
 
 FrameSet Existence::OfInput(const Step &step) const {
   FrameSet exists = step.parts.empty() ? everywhere_ : everywhere_ & Of(step, step.parts[0].expr);
   for (size_t i = 1; i < step.parts.size(); ++i) exists = exists & Of(step, step.parts[i].expr);
-  const int32 stride = step.window.value_or(Window{}).stride;
+  const int32 stride = step.GetWindow().value_or(Window{}).stride;
   return stride == 1 ? exists : exists.EveryNth(stride);
 }
 
@@ -122,12 +121,12 @@ std::string Existence::Explain(int32 step, int32 t) const {
     step = read->step;
     t = read->time(t);
     const Step &source = graph_.steps[step];
-    if (source.kind == Step::Kind::kMissing) {
+    if (source.Is<op::Missing>()) {
       return fmt::format(
           "node {} reads the input {}, but only \"input\" and \"ivector\" are supplied",
           Quoted(reader.name), Quoted(source.name));
     }
-    if (source.parts.empty() || source.stage_length) {
+    if (source.parts.empty() || source.StageLength()) {
       return fmt::format("node {} reads {} at t={}, where it does not exist", Quoted(reader.name),
                          Quoted(source.name), t);
     }

@@ -11,7 +11,7 @@ namespace {
 bool DependsOnChunk(const Graph &graph, const Expr &expr) {
   if (expr.kind == Expr::Kind::kIfDefined || expr.kind == Expr::Kind::kFailover) return true;
   if (expr.kind == Expr::Kind::kRead) {
-    return expr.read.time.IsFixed() != (graph.steps[expr.read.step].kind == Step::Kind::kIvector);
+    return expr.read.time.IsFixed() != (graph.steps[expr.read.step].Is<op::Ivector>());
   }
   return std::any_of(expr.args.begin(), expr.args.end(),
                      [&](const Expr &arg) { return DependsOnChunk(graph, arg); });
@@ -22,7 +22,7 @@ bool DependsOnChunk(const Engine &engine) {
   const Graph &graph = engine.GetGraph();
   if (engine.IvectorDim() > 0 && engine.Options().online_ivector_period > 0) return true;
   for (const Step &step : graph.steps) {
-    if (step.window) return true;
+    if (step.GetWindow()) return true;
     for (const Part &part : step.parts) {
       if (DependsOnChunk(graph, part.expr)) return true;
     }
@@ -42,11 +42,9 @@ class Chunker {
   void Cut(const Utterance &utterance, std::vector<Piece> &pieces) const {
     CheckWidths(graph_, utterance.features, utterance.ivectors.cols);
     const int32 frames = utterance.features.rows;
-    const int32 size = is_whole_ ? std::max(frames, 1) : ChunkSize(frames);
-    for (int32 start = 0; start == 0 || start < frames; start += size) {
-      Piece piece =
-          PieceWithContext(graph_, utterance.features, start, std::min(size, frames - start),
-                           options_.frame_subsampling_factor);
+    for (const IndexRange chunk : Chunks(frames)) {
+      Piece piece = PieceWithContext(graph_, utterance.features, chunk.begin, chunk.Size(),
+                                     options_.frame_subsampling_factor);
       if (follows_kaldi_ && frames > 0) AddExtraContext(piece);
       piece.ivector = IvectorFor(graph_, piece, utterance.ivectors, options_.online_ivector_period);
       pieces.push_back(piece);
@@ -54,13 +52,17 @@ class Chunker {
   }
 
  private:
-  int32 ChunkSize(int32 frames) const {
-    // Blocks are of one size, and long enough that their shared context costs little.
+  std::vector<IndexRange> Chunks(int32 frames) const {
+    if (is_whole_) return {{0, frames}};
+    const int32 period = std::lcm(options_.frame_subsampling_factor, graph_.modulus);
+    if (follows_kaldi_) {
+      return CutFrames(frames, RoundUp(std::min(options_.frames_per_chunk, frames), period),
+                       period);
+    }
+    // Blocks are long enough that their shared context costs little.
     const Context context = graph_.ContextOf(kInputAxis);
     const int32 longest = std::max(2 * engine_.BatchFrames(), 8 * (context.left + context.right));
-    const int32 block = (frames - 1) / ((frames - 1) / longest + 1) + 1;
-    const int32 size = follows_kaldi_ ? std::min(options_.frames_per_chunk, frames) : block;
-    return RoundUp(std::max(size, 1), std::lcm(options_.frame_subsampling_factor, graph_.modulus));
+    return CutFrames(frames, longest, period, true);
   }
 
   void AddExtraContext(Piece &piece) const {

@@ -18,6 +18,7 @@ struct FrameRun {
   int32 step = 1;
   int32 count = 0;
 
+  bool operator==(const FrameRun &) const = default;
   int32 Last() const { return first + (count - 1) * step; }
 };
 

@@ -1,4 +1,4 @@
-// Turns the nodes that an output depends on into steps.
+// Turns the nodes that the outputs depend on into steps.
 
 #include <algorithm>
 #include <deque>
@@ -25,18 +25,20 @@ struct Position {
 
 class GraphBuilder {
  public:
-  explicit GraphBuilder(const Nnet &nnet) : nnet_(nnet) {}
+  GraphBuilder(const Nnet &nnet, const GraphEnds &ends) : nnet_(nnet), ends_(ends) {}
 
-  /// The output is step 0.
-  std::vector<Step> Build(const Node &output) {
-    const Descriptor itself = {Term{.node = output.name}};
-    AddStep({.name = output.name, .dim = nnet_.OutputDim(output)});
-    steps_[0].parts = Lower(output.kind == Node::Kind::kOutput ? output.input : itself, {});
+  void Build(Graph &graph) {
+    for (const std::string &name : ends_.outputs) {
+      const Node &output = nnet_.GetNode(name);
+      const Descriptor itself = {Term{.node = name}};
+      const Descriptor &input = output.kind == Node::Kind::kOutput ? output.input : itself;
+      graph.outputs.push_back(AddStep({name, nnet_.OutputDim(output), Lower(input, {})}));
+    }
     for (; !pending_.empty(); pending_.pop_front()) {
       const auto [node, x] = pending_.front();
       InContext(Describe(*node), [this, node = node, x = x] { Define(*node, x); });
     }
-    return {std::move_iterator(steps_.begin()), std::move_iterator(steps_.end())};
+    std::move(steps_.begin(), steps_.end(), std::back_inserter(graph.steps));
   }
 
  private:
@@ -61,9 +63,9 @@ class GraphBuilder {
   void Define(const Node &node, int32 x) {
     Step &step = steps_[StepOf(node, x)];
     if (node.kind == Node::Kind::kInput) {
-      step.kind = Step::Kind::kMissing;
-      if (x == 0 && node.name == "input") step.kind = Step::Kind::kFeatures;
-      if (x == 0 && node.name == "ivector") step.kind = Step::Kind::kIvector;
+      step.op = op::Missing{};
+      if (x == 0 && node.name == ends_.features) step.op = op::Features{};
+      if (x == 0 && node.name == ends_.ivector) step.op = op::Ivector{};
       return;
     }
     const int32 index = nnet_.ComponentIndex(node);
@@ -75,11 +77,7 @@ class GraphBuilder {
       step.parts = {{step.dim, {.read = block}}};
       return;
     }
-    step.kind = Step::Kind::kComponent;
-    step.component = &component;
-    step.component_index = index;
-    step.window = component.GetWindow();
-    step.stage_length = component.StageLength();
+    step.op = op::Call(component, index);
     if ((component.Properties() & kNeedsNoInput) == 0) step.parts = Spliced(node, x, component);
   }
 
@@ -117,10 +115,7 @@ class GraphBuilder {
       case Term::Kind::kNode:
         return {.read = ReadOf(term, at)};
       case Term::Kind::kConst:
-        return {.read = {.step = AddStep({.kind = Step::Kind::kConstant,
-                                          .name = "Const",
-                                          .dim = term.number,
-                                          .constant = term.value})}};
+        return {.read = {.step = AddStep({"Const", term.number, {}, op::Constant{term.value}})}};
       case Term::Kind::kSum:
         return LowerAll(Expr::Kind::kSum, term, at);
       case Term::Kind::kFailover:
@@ -161,6 +156,7 @@ class GraphBuilder {
   }
 
   const Nnet &nnet_;
+  const GraphEnds &ends_;
   std::deque<Step> steps_;  // References to a step survive the adding of others.
   std::map<std::pair<const Node *, int32>, int32> step_of_;
   std::deque<std::pair<const Node *, int32>> pending_;
@@ -168,10 +164,10 @@ class GraphBuilder {
 
 }  // namespace
 
-Graph BuildGraph(const Nnet &nnet, const std::string &output) {
+Graph BuildGraph(const Nnet &nnet, const GraphEnds &ends) {
   Graph graph{.modulus = nnet.Modulus()};
-  graph.steps = GraphBuilder(nnet).Build(nnet.GetNode(output));
-  OrderSteps(graph, 0);
+  GraphBuilder(nnet, ends).Build(graph);
+  OrderSteps(graph);
   graph.reach = TotalReach(graph);
   graph.contexts = MeasureContexts(graph);
   return graph;

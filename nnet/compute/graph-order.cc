@@ -104,7 +104,7 @@ int32 LoopDelay(const Graph &graph, const Group &group) {
     const Step &step = graph.steps[s];
     ForEachRead(step, [&](const Read &read) {
       if (!group.Holds(read.step)) return;
-      if (step.window || step.stage_length || !read.time.IsShift()) {
+      if (step.GetWindow() || step.StageLength() || !read.time.IsShift()) {
         Fail("node {} is in a loop, where only Offset may move in time", Quoted(step.name));
       }
       const int32 shift = read.time.Shift();
@@ -142,15 +142,15 @@ void AssignAxes(Graph &graph, const Group &group) {
   const int32 axis = SourceAxis(graph, group);
   for (int32 s = group.steps.begin; s < group.steps.end; ++s) {
     Step &step = graph.steps[s];
-    const bool is_input = step.kind == Step::Kind::kFeatures || step.kind == Step::Kind::kIvector;
-    const bool needs_axis = is_input || (s == graph.OutputIndex() && axis == kAnyAxis);
-    step.axis = step.stage_length.value_or(needs_axis ? kInputAxis : axis);
+    const bool is_input = step.Is<op::Features>() || step.Is<op::Ivector>();
+    const bool needs_axis = is_input || (graph.IsOutput(s) && axis == kAnyAxis);
+    step.axis = step.StageLength().value_or(needs_axis ? kInputAxis : axis);
   }
 }
 
 /// How far a read goes from the output, given how far its step does.
 Context Extended(Context reach, const Step &step, const Read &read) {
-  const Window window = step.window.value_or(Window{});
+  const Window window = step.GetWindow().value_or(Window{});
   const int64 left = int64{reach.left} + window.left + window.period - 1 - read.time.Earliest();
   const int64 right = int64{reach.right} + window.right + read.time.Latest();
   if (std::max(std::abs(left), std::abs(right)) > int64{2} * kMaxTimeOffset) {
@@ -162,9 +162,13 @@ Context Extended(Context reach, const Step &step, const Read &read) {
 
 }  // namespace
 
-void OrderSteps(Graph &graph, int32 output) {
+void OrderSteps(Graph &graph) {
   const Edges sources = Sources(graph, [](const Read &) { return true; });
-  Edges groups = StrongComponents(sources).From(output);
+  StrongComponents components(sources);
+  Edges groups;
+  for (const int32 output : graph.outputs) {
+    std::ranges::move(components.From(output), std::back_inserter(groups));
+  }
   const std::vector<int32> ranks = UndelayedRanks(graph, groups);
 
   std::vector<Step> ordered;
@@ -180,11 +184,17 @@ void OrderSteps(Graph &graph, int32 output) {
     graph.groups.push_back({{begin, static_cast<int32>(ordered.size())}});
   }
   graph.steps = std::move(ordered);
+  for (int32 &output : graph.outputs) output = new_index[output];
   for (Step &step : graph.steps)
     ForEachRead(step, [&](Read &read) { read.step = new_index[read.step]; });
   for (Group &group : graph.groups) {
     group.delay = LoopDelay(graph, group);
     AssignAxes(graph, group);
+  }
+  for (const int32 output : graph.outputs) {
+    if (graph.steps[output].axis == graph.Output().axis) continue;
+    Fail("the outputs {} and {} have different numbers of rows", Quoted(graph.Output().name),
+         Quoted(graph.steps[output].name));
   }
 }
 

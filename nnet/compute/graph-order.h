@@ -6,9 +6,9 @@
 
 namespace nnetkit {
 
-/// Drops the steps that step `output` does not depend on, puts the rest in an order that can run,
+/// Drops the steps that no output depends on, puts the rest in an order that can run,
 /// and finds the loops and the axes. Throws, naming a node, if there is no such order.
-void OrderSteps(Graph &graph, int32 output);
+void OrderSteps(Graph &graph);
 
 /// For each step: the output at time t reads it only within [t - left, t + right], optional reads
 /// included, and each loop taken once. A fixed time counts as an offset.

@@ -8,12 +8,11 @@ namespace nnetkit {
 namespace {
 
 std::string Operation(const Step &step) {
-  if (step.component != nullptr) return std::string(step.component->Type());
-  if (step.product == nullptr) {
-    if (step.kind == Step::Kind::kConstant) return fmt::format("constant {}", step.constant);
-    return step.kind == Step::Kind::kCopy ? "copy" : "input";
-  }
-  const FusedProduct &product = *step.product;
+  if (const Component *component = step.GetComponent()) return std::string(component->Type());
+  if (const auto *constant = step.As<op::Constant>())
+    return fmt::format("constant {}", constant->value);
+  if (!step.Is<op::Product>()) return step.Is<op::Copy>() ? "copy" : "input";
+  const op::Product &product = *step.As<op::Product>();
   return fmt::format("product{}{}{}{}", product.bias.Empty() ? "" : "+bias",
                      product.relu ? "+relu" : "", product.scale.Size() == 0 ? "" : "+scale",
                      product.has_addend ? "+addend" : "");
@@ -27,6 +26,20 @@ std::string ToString(const TimeMap &time) {
 
 }  // namespace
 
+const Component *Step::GetComponent() const {
+  return Is<op::Call>() ? As<op::Call>()->component : nullptr;
+}
+
+int32 Step::ComponentIndex() const { return Is<op::Call>() ? As<op::Call>()->index : -1; }
+
+std::optional<Window> Step::GetWindow() const {
+  return Is<op::Call>() ? As<op::Call>()->window : std::nullopt;
+}
+
+std::optional<int32> Step::StageLength() const {
+  return Is<op::Call>() ? As<op::Call>()->stage_length : std::nullopt;
+}
+
 int32 Step::InputDim() const {
   int32 sum = 0;
   for (const Part &part : parts) sum += part.dim;
@@ -38,15 +51,9 @@ Context Graph::ContextOf(int32 axis) const {
   return entry == contexts.end() ? Context{} : entry->second;
 }
 
-const Step *Graph::Find(Step::Kind kind) const {
-  const auto step =
-      std::find_if(steps.begin(), steps.end(), [&](const Step &s) { return s.kind == kind; });
-  return step == steps.end() ? nullptr : &*step;
-}
-
 bool Graph::HasStages() const {
   return std::any_of(steps.begin(), steps.end(),
-                     [](const Step &step) { return step.stage_length; });
+                     [](const Step &step) { return step.StageLength(); });
 }
 
 bool Graph::HasLoops() const {

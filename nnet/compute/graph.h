@@ -1,14 +1,15 @@
 #pragma once
 
-// What one output of a network is computed from, as steps in the order of execution. It knows no
+// What some outputs of a network are computed from, as steps in the order of execution. It knows no
 // sequence lengths. Dim-range nodes, taps and the index x are gone: a node that is read at several
-// values of x is one step for each.
+// values of x is one step for each. docs/architecture.md has an example and a glossary.
 
 #include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "cudamatrix/kernels/product.h"
@@ -47,8 +48,35 @@ struct Part {
   Expr expr;
 };
 
+/// What a step does with its input.
+namespace op {
+
+struct Copy {};
+struct Features {};
+struct Ivector {};
+struct Missing {};  ///< An input that nothing supplies.
+
+struct Constant {
+  BaseFloat value = 0;
+};
+
+/// Runs a component.
+struct Call {
+  explicit Call(const Component &called, int32 index_in_nnet = -1)
+      : component(&called),
+        index(index_in_nnet),
+        window(called.GetWindow()),
+        stage_length(called.StageLength()) {}
+
+  const Component *component;
+  int32 index;                             ///< In the Nnet; -1 for a fused component.
+  std::shared_ptr<const Component> owned;  ///< Behind `component`, if the Nnet does not hold it.
+  std::optional<Window> window;
+  std::optional<int32> stage_length;
+};
+
 /// A linear component and the steps after it, run as one cu::Product. Each part is a tap.
-struct FusedProduct {
+struct Product {
   CuConstView weights;
   CuMatrix own_weights;  ///< Behind `weights`, where they are not a component's.
   std::unique_ptr<cu::PreparedWeights> prepared;
@@ -58,6 +86,8 @@ struct FusedProduct {
   CuVector offset;
   bool has_addend = false;  ///< The last part is then the addend, and not a tap.
 };
+
+}  // namespace op
 
 /// Frames before and after a time.
 struct Context {
@@ -70,31 +100,36 @@ inline constexpr int32 kInputAxis = 0;
 inline constexpr int32 kAnyAxis = -1;  ///< Of a step that is the same at all times.
 
 struct Step {
-  enum class Kind {
-    kFeatures,
-    kIvector,
-    kMissing,  ///< An input that nothing supplies.
-    kConstant,
-    kCopy,  ///< Its output is its input.
-    kComponent,
-    kProduct,
-  };
-
-  Kind kind = Kind::kCopy;
   std::string name;
   int32 dim = 0;
   std::vector<Part> parts;
+  std::variant<op::Copy, op::Features, op::Ivector, op::Missing, op::Constant, op::Call,
+               op::Product>
+      op;
   int32 axis = kInputAxis;
-
-  BaseFloat constant = 0;
-  const Component *component = nullptr;
-  int32 component_index = -1;                ///< In the Nnet; -1 for a fused component.
-  std::unique_ptr<Component> own_component;  ///< Behind `component`, if fused.
-  std::optional<Window> window;
-  std::optional<int32> stage_length;
-  std::unique_ptr<FusedProduct> product;
-  /// If set, its value is one function, at all times, of just these frames of the features.
+  /// If set, the value at time t depends only on the features in [t - left, t + right], and in the
+  /// same way at every t.
   std::optional<Context> field;
+
+  template <class Op>
+  bool Is() const {
+    return std::holds_alternative<Op>(op);
+  }
+  /// Null if the step does something else.
+  template <class Op>
+  Op *As() {
+    return std::get_if<Op>(&op);
+  }
+  template <class Op>
+  const Op *As() const {
+    return std::get_if<Op>(&op);
+  }
+
+  // Those of an op::Call; for any other step null, -1 or nothing.
+  const Component *GetComponent() const;
+  int32 ComponentIndex() const;
+  std::optional<Window> GetWindow() const;
+  std::optional<int32> StageLength() const;
 
   int32 InputDim() const;
 };
@@ -102,7 +137,8 @@ struct Step {
 /// Consecutive steps: a single one, or a loop.
 struct Group {
   IndexRange steps;
-  /// In a loop, the read across time that is nearest to 0: negative if it looks back. Otherwise 0.
+  /// In a loop, the shortest time offset by which its steps read each other: -3 for an LSTM that
+  /// reads its own output at t - 3, and positive if the loop runs backwards. Otherwise 0.
   int32 delay = 0;
 
   bool IsLoop() const { return delay != 0; }
@@ -111,24 +147,41 @@ struct Group {
 
 /// The Nnet must outlive its graph.
 struct Graph {
-  std::vector<Step> steps;  ///< The last is the output.
+  std::vector<Step> steps;
+  /// The steps of the outputs, in the order of the request. No step reads them.
+  std::vector<int32> outputs;
   std::vector<Group> groups;
   int32 modulus = 1;
   /// No path through the graph, each loop taken once, moves further in time.
   int32 reach = 0;
   std::map<int32, Context> contexts;  ///< What each axis is padded with.
 
-  const Step &Output() const { return steps.back(); }
-  int32 OutputIndex() const { return static_cast<int32>(steps.size()) - 1; }
+  const Step &Output(size_t n = 0) const { return steps[outputs[n]]; }
+  bool IsOutput(int32 step) const { return std::count(outputs.begin(), outputs.end(), step) > 0; }
+  int32 NumSteps() const { return static_cast<int32>(steps.size()); }
   Context ContextOf(int32 axis) const;
   /// The first step of that kind, or null.
-  const Step *Find(Step::Kind kind) const;
+  template <class Op>
+  const Step *Find() const {
+    const auto found =
+        std::find_if(steps.begin(), steps.end(), [](const Step &step) { return step.Is<Op>(); });
+    return found == steps.end() ? nullptr : &*found;
+  }
   bool HasStages() const;
   bool HasLoops() const;
 };
 
-/// `output` may name any node.
-Graph BuildGraph(const Nnet &nnet, const std::string &output);
+/// The nodes at which a graph starts and ends.
+struct GraphEnds {
+  /// Nodes of any kind, on one time axis. They share their steps, and are computed at the same
+  /// times.
+  std::vector<std::string> outputs = {"output"};
+  /// The input nodes that take a row for each frame, and one for each sequence.
+  std::string features = "input";
+  std::string ivector = "ivector";
+};
+
+Graph BuildGraph(const Nnet &nnet, const GraphEnds &ends = {});
 
 /// Visits each Read of an Expr, or of a Step.
 template <class Holder>

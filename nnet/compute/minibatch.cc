@@ -21,11 +21,24 @@ IndexRange StoredTimes(const Piece &piece) {
 
 }  // namespace
 
+std::vector<IndexRange> CutFrames(int32 frames, int32 size, int32 period, bool evenly) {
+  const int64 periods = std::max(DivideUp(frames, period), 1);
+  const int64 each = std::max(size / period, 1);
+  const int64 count = DivideUp(periods, each);
+  const auto start = [&](int64 i) {
+    return static_cast<int32>(
+        std::min<int64>((evenly ? periods * i / count : each * i) * period, frames));
+  };
+  std::vector<IndexRange> cuts(count);
+  for (int64 i = 0; i < count; ++i) cuts[i] = {start(i), start(i + 1)};
+  return cuts;
+}
+
 Piece PieceWithContext(const Graph &graph, ConstMatrixView features, int32 origin, int32 length,
                        int32 factor) {
   const int32 axis = graph.Output().axis;
   const int32 times = axis == kInputAxis ? length : axis;
-  Piece piece = {features, origin, {}, length, {0, factor, (times + factor - 1) / factor}};
+  Piece piece = {features, origin, {}, length, {0, factor, DivideUp(times, factor)}};
   if (length == 0) return piece;
   const Context context = graph.ContextOf(kInputAxis);
   const int32 end = graph.HasStages() ? length : piece.outputs.Last() + 1;
@@ -45,7 +58,7 @@ Piece PooledPiece(const Graph &graph, ConstMatrixView features, int32 fewest_fra
 
 ConstVectorView IvectorFor(const Graph &graph, const Piece &piece, ConstMatrixView ivectors,
                            int32 period) {
-  if (ivectors.rows == 0 || graph.Find(Step::Kind::kIvector) == nullptr) return {};
+  if (ivectors.rows == 0 || graph.Find<op::Ivector>() == nullptr) return {};
   const int32 last = ivectors.rows - 1;
   if (period == 0 && last > 0) Fail("{} i-vectors need an online i-vector period", ivectors.rows);
   const int32 middle = piece.origin + (graph.HasStages() ? piece.length : piece.outputs.Last()) / 2;
@@ -60,11 +73,11 @@ ConstVectorView IvectorFor(const Graph &graph, const Piece &piece, ConstMatrixVi
 void CheckWidths(const Graph &graph, ConstMatrixView features, int32 ivector_dim) {
   if (features.rows > kMaxFrames)
     Fail("{} frames exceed the limit of {}", features.rows, kMaxFrames);
-  const Step *input = graph.Find(Step::Kind::kFeatures);
+  const Step *input = graph.Find<op::Features>();
   if (input != nullptr && features.rows > 0 && features.cols != input->dim) {
     Fail("the features have dimension {}, but the model takes {}", features.cols, input->dim);
   }
-  const Step *ivector = graph.Find(Step::Kind::kIvector);
+  const Step *ivector = graph.Find<op::Ivector>();
   if (ivector == nullptr || ivector_dim == ivector->dim) return;
   if (ivector_dim == 0) Fail("the model needs an i-vector of dimension {}", ivector->dim);
   Fail("the i-vector has dimension {}, but the model takes {}", ivector_dim, ivector->dim);
@@ -81,7 +94,7 @@ Minibatch::Minibatch(const Graph &graph, std::span<const Piece> pieces) {
   }
   if (rows > kMaxFrames) Fail("a minibatch of {} frames exceeds the limit of {}", rows, kMaxFrames);
 
-  if (const Step *input = graph.Find(Step::Kind::kFeatures)) {
+  if (const Step *input = graph.Find<op::Features>()) {
     Matrix host(static_cast<int32>(rows), input->dim, Init::kUndefined);
     for (int32 n = 0, row = 0; n < std::ssize(pieces); row += shapes[n++].stored.Size()) {
       const IndexRange stored = shapes[n].stored;
@@ -91,7 +104,7 @@ Minibatch::Minibatch(const Graph &graph, std::span<const Piece> pieces) {
     }
     features = Value(CuMatrix(host));
   }
-  if (const Step *ivector = graph.Find(Step::Kind::kIvector)) {
+  if (const Step *ivector = graph.Find<op::Ivector>()) {
     Matrix host(static_cast<int32>(pieces.size()), ivector->dim, Init::kUndefined);
     for (int32 n = 0; n < host.NumRows(); ++n) {
       CopyMatrix(AsRow(pieces[n].ivector), host.View().RowRange(n, 1));

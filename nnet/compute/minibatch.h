@@ -19,6 +19,10 @@ struct Piece {
   ConstVectorView ivector;
 };
 
+/// Cuts [0, frames) at multiples of `period`, into stretches of `size` and a shorter last one, or
+/// with `evenly` into as many of nearly one size. No frames give one empty stretch.
+std::vector<IndexRange> CutFrames(int32 frames, int32 size, int32 period = 1, bool evenly = false);
+
 /// `length` frames from `origin` on, with the graph's context on both sides, for every
 /// `factor`-th output.
 Piece PieceWithContext(const Graph &graph, ConstMatrixView features, int32 origin, int32 length,

@@ -57,14 +57,13 @@ class Absorbable {
 /// NoOp, and most dropouts outside training, become copies.
 void SimplifyIdentities(Graph &graph) {
   for (Step &step : graph.steps) {
-    const std::optional<ColumnMap> map =
-        step.component ? step.component->AsColumnMap() : std::nullopt;
+    const Component *component = step.GetComponent();
+    const std::optional<ColumnMap> map = component ? component->AsColumnMap() : std::nullopt;
     if (!map || std::count(map->scale.begin(), map->scale.end(), 1.0f) != step.dim ||
         std::count(map->offset.begin(), map->offset.end(), 0.0f) != step.dim) {
       continue;
     }
-    step.kind = Step::Kind::kCopy;
-    step.component = nullptr;
+    step.op = op::Copy{};
   }
 }
 
@@ -75,7 +74,7 @@ void SkipCopies(Graph &graph) {
     for (Step &step : graph.steps) {
       ForEachRead(step, [&](Read &read) {
         const Step &copy = graph.steps[read.step];
-        const Read *inner = copy.kind == Step::Kind::kCopy ? SoleRead(copy) : nullptr;
+        const Read *inner = copy.Is<op::Copy>() ? SoleRead(copy) : nullptr;
         if (inner == nullptr) return;
         read = {inner->step, inner->col + read.col, inner->scale * read.scale, read.time};
       });
@@ -85,18 +84,17 @@ void SkipCopies(Graph &graph) {
 
 void FuseComponents(Graph &graph) {
   const Absorbable absorbable(graph);
-  for (int32 s = 0; s <= graph.OutputIndex(); ++s) {
+  for (int32 s = 0; s < graph.NumSteps(); ++s) {
     Step &step = graph.steps[s];
-    if (step.component == nullptr || step.parts.empty()) continue;
+    if (step.GetComponent() == nullptr || step.parts.empty()) continue;
     Step *first = absorbable.Through(s, step.parts[0].expr);
-    if (first == nullptr || first->component == nullptr || SoleRead(step)->scale != 1) continue;
-    std::unique_ptr<Component> fused = first->component->FusedWith(*step.component);
+    if (first == nullptr || first->GetComponent() == nullptr || SoleRead(step)->scale != 1)
+      continue;
+    std::unique_ptr<Component> fused = first->GetComponent()->FusedWith(*step.GetComponent());
     if (fused == nullptr) continue;
     step.parts = std::exchange(first->parts, {});
-    step.window = fused->GetWindow();
-    step.component = fused.get();
-    step.component_index = -1;
-    step.own_component = std::move(fused);
+    op::Call &call = step.op.emplace<op::Call>(*fused);
+    call.owned = std::move(fused);
   }
 }
 
@@ -107,8 +105,8 @@ bool IsTap(const Expr &expr) {
 }
 
 void LowerProducts(Graph &graph) {
-  for (int32 s = 0, count = graph.OutputIndex(); s < count; ++s) {
-    const Component *component = graph.steps[s].component;
+  for (int32 s = 0, count = graph.NumSteps(); s < count; ++s) {
+    const Component *component = graph.steps[s].GetComponent();
     const std::optional<LinearMap> map = component ? component->AsLinearMap() : std::nullopt;
     if (!map) continue;
     std::vector<Part> parts = std::move(graph.steps[s].parts);
@@ -117,27 +115,24 @@ void LowerProducts(Graph &graph) {
       Step sum{.name = graph.steps[s].name + "_input", .dim = part.dim, .parts = {part}};
       part = WholeOf(graph, AddStep(graph, std::move(sum)));
     }
-    Step &step = graph.steps[s];
-    step = {.kind = Step::Kind::kProduct, .name = step.name, .dim = step.dim, .parts = parts};
-    step.product = std::make_unique<FusedProduct>();
-    step.product->weights = map->weights;
-    step.product->bias = map->bias;
+    graph.steps[s].parts = std::move(parts);
+    graph.steps[s].op = op::Product{.weights = map->weights, .bias = map->bias};
   }
 }
 
 /// The product of just those taps of `whole` that `chosen` picks, without a bias.
 Step ProductOfTaps(const Step &whole, const auto &chosen) {
-  Step step{.kind = Step::Kind::kProduct, .name = whole.name, .dim = whole.dim};
+  Step step{.name = whole.name, .dim = whole.dim};
   std::copy_if(whole.parts.begin(), whole.parts.end(), std::back_inserter(step.parts), chosen);
-  step.product = std::make_unique<FusedProduct>();
-  step.product->own_weights = CuMatrix(step.dim, step.InputDim(), Init::kUndefined);
-  step.product->weights = step.product->own_weights;
+  op::Product &product = step.op.emplace<op::Product>();
+  product.own_weights = CuMatrix(step.dim, step.InputDim(), Init::kUndefined);
+  product.weights = product.own_weights;
   int32 from = 0;
   int32 to = 0;
   for (const Part &part : whole.parts) {
     if (chosen(part)) {
-      cu::Run(cu::Axpby{.in = whole.product->weights.ColRange(from, part.dim),
-                        .out = step.product->own_weights.View().ColRange(to, part.dim)});
+      cu::Run(cu::Axpby{.in = whole.As<op::Product>()->weights.ColRange(from, part.dim),
+                        .out = product.own_weights.View().ColRange(to, part.dim)});
       to += part.dim;
     }
     from += part.dim;
@@ -155,20 +150,21 @@ void HoistFromLoops(Graph &graph) {
     };
     for (int32 s = loop.steps.begin; loop.IsLoop() && s < loop.steps.end; ++s) {
       const Step &step = graph.steps[s];
-      if (!step.product || std::all_of(step.parts.begin(), step.parts.end(), is_inside)) continue;
+      if (!step.Is<op::Product>() || std::all_of(step.parts.begin(), step.parts.end(), is_inside))
+        continue;
       Step inside = ProductOfTaps(step, is_inside);
       Step outside = ProductOfTaps(step, std::not_fn(is_inside));
       outside.name += "_hoisted";
-      outside.product->bias = step.product->bias;
+      outside.As<op::Product>()->bias = step.As<op::Product>()->bias;
       inside.parts.push_back(WholeOf(graph, AddStep(graph, std::move(outside))));
-      inside.product->has_addend = true;
+      inside.As<op::Product>()->has_addend = true;
       graph.steps[s] = std::move(inside);
     }
   }
 }
 
 /// Follows the product's own scale and offset with `map`.
-void Compose(FusedProduct &product, ColumnMap map) {
+void Compose(op::Product &product, ColumnMap map) {
   const Vector scale = product.scale.ToHost();
   const Vector offset = product.offset.ToHost();
   for (size_t c = 0; c < scale.size(); ++c) {
@@ -179,37 +175,40 @@ void Compose(FusedProduct &product, ColumnMap map) {
   product.offset = CuVector(map.offset);
 }
 
-/// Extends the epilogue of `source` by what `step` does to it, if that fits.
+/// `step` reads the product `source` by the expression `through`. Makes the product do the step's
+/// work as well, and returns true, if its epilogue has room: that is a ReLU, then a scale and an
+/// offset, then an addend, each at most once and in this order.
 bool ExtendEpilogue(Step &source, const Step &step, const Expr &through) {
-  FusedProduct &product = *source.product;
+  op::Product &product = *source.As<op::Product>();
   if (product.has_addend || through.read.scale != 1) return false;
   const Expr &input = step.parts[0].expr;
-  if (&input != &through) {
+  if (&input != &through) {  // The input is Sum(through, other), or Sum(other, through).
     const Expr &other = &through == input.args.data() ? input.args[1] : input.args[0];
-    if (step.kind != Step::Kind::kCopy || other.kind != Expr::Kind::kRead) return false;
+    if (!step.Is<op::Copy>() || other.kind != Expr::Kind::kRead) return false;
     source.parts.push_back({step.dim, other});
     product.has_addend = true;
     return true;
   }
-  if (step.component == nullptr) return false;
-  if (step.component->IsRelu() && product.scale.Size() == 0) {
+  if (step.GetComponent() == nullptr) return false;
+  if (step.GetComponent()->IsRelu() && product.scale.Size() == 0) {
     product.relu = true;
     return true;
   }
-  const std::optional<ColumnMap> map = step.component->AsColumnMap();
+  const std::optional<ColumnMap> map = step.GetComponent()->AsColumnMap();
   if (map) Compose(product, *map);
   return map.has_value();
 }
 
 void FuseEpilogues(Graph &graph) {
   const Absorbable absorbable(graph);
-  for (int32 s = 0; s < graph.OutputIndex(); ++s) {
+  for (int32 s = 0; s < graph.NumSteps(); ++s) {
     Step &step = graph.steps[s];
-    if (step.parts.empty()) continue;
+    if (step.parts.empty() || graph.IsOutput(s)) continue;
     const Expr &input = step.parts[0].expr;
     for (const Expr &through : input.kind == Expr::Kind::kSum ? input.args : std::span(&input, 1)) {
       Step *source = absorbable.Through(s, through);
-      if (source == nullptr || !source->product || !ExtendEpilogue(*source, step, through))
+      if (source == nullptr || !source->Is<op::Product>() ||
+          !ExtendEpilogue(*source, step, through))
         continue;
       source->name = step.name;
       step = std::exchange(*source, {});
@@ -219,8 +218,8 @@ void FuseEpilogues(Graph &graph) {
 }
 
 std::optional<Context> FieldOf(const Graph &graph, const Step &step) {
-  if (step.kind == Step::Kind::kFeatures) return Context{};
-  if (step.kind != Step::Kind::kProduct && step.kind != Step::Kind::kCopy) return std::nullopt;
+  if (step.Is<op::Features>()) return Context{};
+  if (!step.Is<op::Product>() && !step.Is<op::Copy>()) return std::nullopt;
   std::optional<Context> field;
   for (const Part &part : step.parts) {
     if (part.expr.kind != Expr::Kind::kRead) return std::nullopt;
@@ -237,22 +236,22 @@ std::optional<Context> FieldOf(const Graph &graph, const Step &step) {
 /// Beyond an utterance's ends the features repeat, and so does a step whose field lies wholly
 /// there. Knowing the fields, the planner computes such a value once.
 void ShareRepeatedEdges(Graph &graph) {
-  for (int32 s = 0; s < graph.OutputIndex(); ++s)
-    graph.steps[s].field = FieldOf(graph, graph.steps[s]);
+  for (int32 s = 0; s < graph.NumSteps(); ++s) {
+    if (!graph.IsOutput(s)) graph.steps[s].field = FieldOf(graph, graph.steps[s]);
+  }
 }
 
 void RunPasses(Graph &graph, std::initializer_list<void (*)(Graph &)> passes) {
   for (const auto pass : passes) {
-    const int32 output = graph.OutputIndex();
     pass(graph);
-    OrderSteps(graph, output);
+    OrderSteps(graph);
   }
 }
 
 }  // namespace
 
-Graph TrainingGraph(const Nnet &nnet, const std::string &output) {
-  Graph graph = BuildGraph(nnet, output);
+Graph TrainingGraph(const Nnet &nnet, const GraphEnds &ends) {
+  Graph graph = BuildGraph(nnet, ends);
   RunPasses(graph, {SkipCopies, FuseComponents});
   return graph;
 }
@@ -261,7 +260,8 @@ void OptimizeForInference(Graph &graph) {
   RunPasses(graph, {SimplifyIdentities, SkipCopies, FuseComponents, LowerProducts, HoistFromLoops,
                     FuseEpilogues, ShareRepeatedEdges});
   for (Step &step : graph.steps) {
-    if (step.product) step.product->prepared = cu::PrepareWeights(step.product->weights);
+    if (auto *product = step.As<op::Product>())
+      product->prepared = cu::PrepareWeights(product->weights);
   }
 }
 

@@ -6,10 +6,10 @@
 
 namespace nnetkit {
 
-/// The graph of `output`, after those passes that hold in training and for the backward pass:
+/// The graph after those passes that hold in training and for the backward pass:
 /// copies are skipped, and pairs of components that have a fused form, such as statistics
 /// extraction and pooling, take it.
-Graph TrainingGraph(const Nnet &nnet, const std::string &output);
+Graph TrainingGraph(const Nnet &nnet, const GraphEnds &ends = {});
 
 /// Those, and more: a linear component becomes a product that reads its taps in place and absorbs
 /// the ReLU, BatchNorm and bypass after it, and what does not depend on a loop moves out of it.

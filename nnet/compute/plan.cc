@@ -1,8 +1,8 @@
 #include "nnet/compute/plan.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "cudamatrix/sparse.h"
 #include "matrix/error.h"
 
 namespace nnetkit {
@@ -76,7 +76,9 @@ class PlanBuilder {
     return frames;
   }
 
-  /// A slice is a delay's worth of frames of all sequences, so it reads only earlier slices.
+  /// Sorts the rows of a loop's steps into slices. With a delay of -3, the first slice holds times
+  /// 0 to 2 of every sequence, the next 3 to 5, and so on. A read across time then always goes to
+  /// an earlier slice, so all rows of one slice can be computed together.
   void SliceLoop(const Group &loop) {
     const int32 size = std::abs(loop.delay);
     const auto slice_of = [&](Frame f) {
@@ -89,6 +91,7 @@ class PlanBuilder {
     }
     const IndexRange extent = used.Extent();
     for (PlannedStep &step : members) {
+      // A counting sort: count each slice's rows, give it its first row, and then fill it.
       step.slices.resize(std::max(extent.Size(), 1));
       for (const Frame frame : step.frames) ++step.slices[slice_of(frame) - extent.begin].end;
       int32 row = 0;
@@ -118,13 +121,14 @@ class PlanBuilder {
     const Step &step = graph_.steps[s];
     PlannedStep &planned = steps_[s];
     std::vector<Frame> pooled;
-    if (step.window || step.stage_length) {
+    if (step.GetWindow() || step.StageLength()) {
       pooled = ListFrames([&](int32 n) { return Demand(n, s).input_frames; });
-      planned.ranges =
-          step.window ? WindowRanges(*step.window, planned.frames, pooled) : StageRanges(s);
+      planned.ranges = step.GetWindow() ? WindowRanges(*step.GetWindow(), planned.frames, pooled)
+                                        : StageRanges(s);
       planned.device_ranges = CuArray<IndexRange>(planned.ranges);
     }
-    const std::vector<Frame> &rows = step.window || step.stage_length ? pooled : planned.frames;
+    const std::vector<Frame> &rows =
+        step.GetWindow() || step.StageLength() ? pooled : planned.frames;
     if (planned.slices.empty()) planned.slices = {{0, RowCount(rows.size())}};
     size_t number = 0;
     for (const Part &part : step.parts) {
@@ -189,25 +193,13 @@ class PlanBuilder {
 
   /// Of the `count` indices from `first` on. Repeats of a row stay in order, so sums do too.
   Scatter Transpose(int32 first, int32 count) {
-    const auto target = [&](int32 r) { return indices_[first + r]; };
-    const auto by_target = [&](int32 a, int32 b) {
-      return std::pair(target(a), a) < std::pair(target(b), b);
-    };
-    std::vector<int32> sources(count);
-    std::iota(sources.begin(), sources.end(), 0);
-    std::erase_if(sources, [&](int32 r) { return target(r) == kNoRow; });
-    if (!std::is_sorted(sources.begin(), sources.end(), by_target)) {
-      std::sort(sources.begin(), sources.end(), by_target);
+    std::vector<SparseMap::Entry> entries;
+    entries.reserve(count);
+    for (int32 r = 0; r < count; ++r) {
+      if (indices_[first + r] != kNoRow) entries.push_back({indices_[first + r], r});
     }
-    std::vector<int32> starts;
-    std::vector<int32> targets;
-    for (int32 j = 0; j < std::ssize(sources); ++j) {
-      if (j > 0 && target(sources[j]) == targets.back()) continue;
-      starts.push_back(j);
-      targets.push_back(target(sources[j]));
-    }
-    starts.push_back(RowCount(sources.size()));
-    return {Append(starts), Append(sources), Append(targets)};
+    const SparseMap map(std::move(entries));
+    return {Append(map.starts), Append(map.sources), Append(map.lines)};
   }
 
   IndexList Allocate(size_t count) {

@@ -54,10 +54,12 @@ struct Plan {
   }
 };
 
-/// Runs `work`, and turns any Error that it throws into one of that sequence.
+/// Runs `work`, and blames that sequence for any bad input that it throws on.
 decltype(auto) InSequence(int32 sequence, const auto &work) {
   try {
     return work();
+  } catch (const OutOfMemory &) {
+    throw;
   } catch (const Error &error) {
     throw SequenceError(sequence, error.what());
   }

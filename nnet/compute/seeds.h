@@ -4,16 +4,12 @@
 
 #include <string_view>
 
-#include "matrix/view.h"
+#include "cudamatrix/kernels/masks.h"
 
 namespace nnetkit {
 
-/// SplitMix64's finaliser, over both.
 inline uint64 MixSeeds(uint64 a, uint64 b) {
-  uint64 z = a * 0xd1342543de82ef95U + (b + 1) * 0x9e3779b97f4a7c15U;
-  z = (z ^ z >> 30U) * 0xbf58476d1ce4e5b9U;
-  z = (z ^ z >> 27U) * 0x94d049bb133111ebU;
-  return z ^ z >> 31U;
+  return cu::RandomBits(a * 0xd1342543de82ef95U, static_cast<int64>(b));
 }
 
 inline uint64 SeedOf(std::string_view name) {

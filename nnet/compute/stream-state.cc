@@ -19,9 +19,9 @@ void CheckStreamable(const Graph &graph) {
         Fail("the model cannot stream: node {} {}", Quoted(step.name), reason);
       };
       if (group.delay > 0) refuse("is in a loop that runs backwards in time");
-      if (step.stage_length) refuse("needs the whole utterance");
+      if (step.StageLength()) refuse("needs the whole utterance");
       ForEachRead(step, [&](const Read &read) {
-        if (read.time.IsFixed() != (graph.steps[read.step].kind == Step::Kind::kIvector)) {
+        if (read.time.IsFixed() != (graph.steps[read.step].Is<op::Ivector>())) {
           refuse("must read the i-vector, and nothing else, through ReplaceIndex(..., t, 0)");
         }
       });
@@ -71,6 +71,7 @@ StreamState::StreamState(std::shared_ptr<const Engine> engine, ConstVectorView i
 }
 
 Matrix StreamState::Accept(ConstMatrixView frames) {
+  const DeviceScope scope(engine_->GetDevice());
   if (finished_) Fail("the stream has finished");
   if (frames.rows > 0 && frames.cols != features_.NumCols()) {
     Fail("the features have dimension {}, but the model takes {}", frames.cols,
@@ -90,6 +91,7 @@ Matrix StreamState::Accept(ConstMatrixView frames) {
 }
 
 Matrix StreamState::Finish() {
+  const DeviceScope scope(engine_->GetDevice());
   if (std::exchange(finished_, true)) Fail("the stream has finished");
   return Advance(LastOutput(), LastOutput() + graph_.ContextOf(kInputAxis).right + 1);
 }
@@ -122,9 +124,9 @@ Matrix StreamState::Advance(int32 last, int32 input_end) {
 }
 
 void StreamState::KeepRecentRows(const Plan &plan) {
-  for (int32 s = 0; s < graph_.OutputIndex(); ++s) {
+  for (int32 s = 0; s < graph_.outputs[0]; ++s) {
     const Step &step = graph_.steps[s];
-    if (step.parts.empty() && step.component == nullptr) continue;  // Given anew in each call.
+    if (step.parts.empty() && step.GetComponent() == nullptr) continue;  // Given anew in each call.
     std::vector<int32> &times = known_times_[s];
     for (const Frame frame : plan.steps[s].frames) times.push_back(frame.t);
     // Rows are nearly in order of time, so dropping only leading ones keeps few that are not

@@ -31,9 +31,8 @@ bool XvectorExtractor::Accepts(int32 num_frames) const {
 void XvectorExtractor::Cut(const Utterance &utterance, std::vector<Piece> &pieces) const {
   const int32 frames = utterance.features.rows;
   assert(Accepts(frames));
-  for (int32 start = 0, size = ChunkSize(frames); start < frames; start += size) {
-    const ConstMatrixView chunk =
-        utterance.features.RowRange(start, std::min(size, frames - start));
+  for (const IndexRange cut : CutFrames(frames, ChunkSize(frames))) {
+    const ConstMatrixView chunk = utterance.features.RowRange(cut.begin, cut.Size());
     if (!options_.pad_input && chunk.rows < options_.min_chunk_size) continue;
     pieces.push_back(PooledPiece(engine_.GetGraph(), chunk, options_.min_chunk_size));
     if (pieces.back().length < fewest_frames_) {

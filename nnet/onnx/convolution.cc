@@ -69,10 +69,9 @@ Tensor ExportConvolution(Builder &b, const Component &component, const Tensor &i
                   end < height_in ? end : kToEnd);
   image = b.Op("Transpose", {image}, {{"perm", Ints{0, 3, 1, 2}}});
 
-  const std::unique_ptr<Component> copy = component.Copy();
-  const std::vector<CuView> parameters = copy->Parameters();
-  const Tensor kernel = Kernel(b, HostMirror(parameters[0]).View(), offsets, time, height);
-  const Matrix bias(HostMirror(parameters[1]).View());
+  const std::vector<NamedParameter> parameters = component.NamedParameters();
+  const Tensor kernel = Kernel(b, HostMirror(parameters[0].values).View(), offsets, time, height);
+  const Matrix bias(HostMirror(parameters[1].values).View());
   const Ints pads = {0, std::max<int64>(-height.First(), 0), 0,
                      std::max<int64>(end - height_in, 0)};
   image = b.Op("Conv", {image, kernel, b.Floats(bias.Row(0))},

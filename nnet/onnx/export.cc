@@ -57,44 +57,45 @@ class Exporter {
     }
     const int32 factor = options_.frame_subsampling_factor;
     Extent time = factor == 1 ? "time" : "subsampled_time";
-    if (output.axis != kInputAxis) time = (output.axis - 1) / factor + 1;
+    if (output.axis != kInputAxis) time = DivideUp(output.axis, factor);
     b_.Output(b_.Slice(values_.back(), kTimeAxis, 0, kToEnd, factor / stride_), "output",
               {"batch", time, output.dim});
   }
 
   Tensor Compute(const Step &step, const StepTiming &timing) {
-    if (step.kind == Step::Kind::kFeatures) return Padded(features_, step.axis, timing.output);
-    if (step.kind == Step::Kind::kIvector) {
+    if (step.Is<op::Features>()) return Padded(features_, step.axis, timing.output);
+    if (step.Is<op::Ivector>()) {
       const Tensor ivector = b_.Input("ivector", {"batch", step.dim});
       return b_.Op("Unsqueeze", {ivector, b_.Integers({kTimeAxis})});
     }
     if (step.parts.empty()) return ConstantRow(step);
-    if (step.component == nullptr) return InputOf(step, timing.input);
-    if (step.component->Type() == "TimeHeightConvolutionComponent") return Convolve(step, timing);
+    if (step.GetComponent() == nullptr) return InputOf(step, timing.input);
+    if (step.GetComponent()->Type() == "TimeHeightConvolutionComponent")
+      return Convolve(step, timing);
     Tensor in = InputOf(step, timing.input);
-    if (step.window) in = FramesInWindow(in, timing.input.value(), *step.window);
-    Tensor out = ExportLayer(b_, *step.component, in);
-    return step.stage_length ? Padded(out, step.axis, timing.output) : out;
+    if (step.GetWindow()) in = FramesInWindow(in, timing.input.value(), *step.GetWindow());
+    Tensor out = ExportLayer(b_, *step.GetComponent(), in);
+    return step.StageLength() ? Padded(out, step.axis, timing.output) : out;
   }
 
   Tensor ConstantRow(const Step &step) {
     b_.CheckRoom(step.dim);
-    if (step.component == nullptr)
-      return Repeated(b_.Floats(Vector(step.dim, step.constant)), b_.Integer(1));
-    return Repeated(b_.Floats(Evaluate(*step.component, Matrix(1, 0)).Row(0)), b_.Integer(1));
+    if (step.GetComponent() == nullptr)
+      return Repeated(b_.Floats(Vector(step.dim, step.As<op::Constant>()->value)), b_.Integer(1));
+    return Repeated(b_.Floats(Evaluate(*step.GetComponent(), Matrix(1, 0)).Row(0)), b_.Integer(1));
   }
 
   /// Its taps read one source, so Conv can take them from the frames in between.
   Tensor Convolve(const Step &step, const StepTiming &timing) {
     const Grid grid = timing.output.value_or(Grid{});
-    const std::vector<Tap> taps = step.component->Taps();
+    const std::vector<Tap> taps = step.GetComponent()->Taps();
     Grid all = grid.Shifted(taps[0].offset);
     for (const Tap &tap : taps) all = Union(all, grid.Shifted(tap.offset));
     if (!timing.output) Fail("it is a convolution over what has no frames");
     const bool is_spliced = taps.size() > 1 || taps[0].offset != 0;
     const Tensor in =
         is_spliced ? PartOn(step, step.parts[0], all.Shifted(-taps[0].offset)) : InputOf(step, all);
-    return ExportConvolution(b_, *step.component, in, all.stride, grid.stride);
+    return ExportConvolution(b_, *step.GetComponent(), in, all.stride, grid.stride);
   }
 
   /// The frames of the window at t = 0 that exist.
@@ -179,7 +180,7 @@ class Exporter {
 }  // namespace
 
 std::string ExportOnnx(const Nnet &nnet, const ExportOptions &options) {
-  const Graph graph = TrainingGraph(nnet, options.output_node);
+  const Graph graph = TrainingGraph(nnet, {{options.output_node}});
   std::string bytes = Exporter(nnet, graph, options).Export();
   WarnOfMissingStats(nnet, graph);
   return bytes;

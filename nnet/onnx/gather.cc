@@ -71,7 +71,7 @@ Tensor GatherTable(Builder &b, const Component &component, const Tensor &in) {
   const auto dim = Option<int32>(component, "dim");
   b.CheckRoom(static_cast<double>(rows) * dim);
   // Looking up every row in turn gives the table as floats, whether or not it is quantized.
-  Matrix every_row((rows - 1) / component.InputDim() + 1, component.InputDim());
+  Matrix every_row(DivideUp(rows, component.InputDim()), component.InputDim());
   std::iota(every_row.View().data, every_row.View().data + rows, 0.0f);
   const Matrix table = Evaluate(component, every_row);
   const ConstVectorView values(table.View().data, int64{rows} * dim);

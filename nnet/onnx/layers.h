@@ -15,7 +15,7 @@ inline constexpr int64 kColumnAxis = 2;
 /// An option that the component's type always has.
 template <class T>
 T Option(const Component &component, std::string_view name) {
-  return ParseOption<T>(component.GetOption(name).value());
+  return std::get<T>(component.GetSetting(name).value());
 }
 
 inline Ints ListOption(const Component &component, std::string_view name) {

@@ -63,7 +63,7 @@ Tensor ExportMoments(Builder &b, const Component &component, const Tensor &in) {
     parts.push_back(b.Op("Expand", {log_count, b.Integers({log_counts})}));
   }
   parts.push_back(b.Reduce("Mean", in, {kTimeAxis}));
-  if (!component.GetOption("output-stddevs")) return b.Concat(parts, kColumnAxis);
+  if (!component.GetSetting("output-stddevs")) return b.Concat(parts, kColumnAxis);
   if (Option<bool>(component, "output-stddevs")) {
     const Tensor floor = b.Float(Option<float>(component, "variance-floor"));
     parts.push_back(b.Op("Sqrt", {b.Op("Max", {Variance(b, in, {kTimeAxis}), floor})}));

@@ -37,8 +37,8 @@ class TimingFinder {
       });
     }
     InStep(graph_.Output(), [&] { CheckOutput(); });
-    Ask(graph_.OutputIndex(), {.stride = stride});
-    for (int32 s = graph_.OutputIndex(); s >= 0; --s) PassOnDemand(s);
+    Ask(graph_.outputs[0], {.stride = stride});
+    for (int32 s = graph_.outputs[0]; s >= 0; --s) PassOnDemand(s);
     return std::move(timings_);
   }
 
@@ -47,9 +47,9 @@ class TimingFinder {
 
   void Classify(int32 s) {
     const Step &step = graph_.steps[s];
-    if (step.kind == Step::Kind::kMissing) Fail("the only inputs are \"input\" and \"ivector\"");
+    if (step.Is<op::Missing>()) Fail("the only inputs are \"input\" and \"ivector\"");
     for (const Part &part : step.parts) CheckForm(part.expr);
-    if (step.window && (!xvector_ || has_stages_ || step.axis != kInputAxis)) {
+    if (step.GetWindow() && (!xvector_ || has_stages_ || step.axis != kInputAxis)) {
       Fail("statistics are pooled only over a whole utterance, with --xvector");
     }
     bool reads_frames = false;
@@ -65,11 +65,11 @@ class TimingFinder {
       exists = {std::max(exists.first, source.first), 1,
                 std::min(exists.overhang, source.overhang)};
     });
-    if (single != nullptr && (reads_frames || step.window || step.stage_length)) {
+    if (single != nullptr && (reads_frames || step.GetWindow() || step.StageLength())) {
       Fail("it reads {} at every frame, but that has a value only at t=0", Quoted(single->name));
     }
-    only_at_zero_[s] = single != nullptr || step.window || step.kind == Step::Kind::kIvector;
-    if (reads_frames && !step.stage_length) unpadded_[s] = exists;
+    only_at_zero_[s] = single != nullptr || step.GetWindow() || step.Is<op::Ivector>();
+    if (reads_frames && !step.StageLength()) unpadded_[s] = exists;
   }
 
   void CheckTime(const Read &read) const {
@@ -84,8 +84,9 @@ class TimingFinder {
 
   void CheckOutput() const {
     if (only_at_zero_.back() && !xvector_) Fail("it has a value only at t=0");
-    const bool pools = has_stages_ || std::any_of(graph_.steps.begin(), graph_.steps.end(),
-                                                  [](const Step &step) { return step.window; });
+    const bool pools =
+        has_stages_ || std::any_of(graph_.steps.begin(), graph_.steps.end(),
+                                   [](const Step &step) { return step.GetWindow(); });
     if (xvector_ && !pools) Fail("it does not pool over time, as --xvector needs");
   }
 
@@ -97,8 +98,8 @@ class TimingFinder {
     const Step &step = graph_.steps[s];
     StepTiming &timing = timings_[s];
     timing.input = timing.output;
-    if (step.stage_length) timing.input = Grid{};
-    if (step.window) timing.input = unpadded_[s];
+    if (step.StageLength()) timing.input = Grid{};
+    if (step.GetWindow()) timing.input = unpadded_[s];
     ForEachRead(step, [&](const Read &read) { Ask(read.step, SourceGrid(read, timing.input)); });
   }
 

@@ -16,7 +16,7 @@ int64 CountFrames(std::span<const Example> examples) {
 Score Evaluate(const Graph &graph, Objective objective, const ExampleSource &source,
                std::span<const Example> examples, Confusion *confusion,
                const ProgressCallback &progress) {
-  Planner planner(graph, false);
+  Runner runner(graph);
   Score score;
   for (size_t count = 0; !examples.empty(); examples = examples.subspan(std::exchange(count, 0))) {
     int64 frames = 0;
@@ -24,9 +24,7 @@ Score Evaluate(const Graph &graph, Objective objective, const ExampleSource &sou
       frames += examples[count++].frames.Size();
     const LoadedExamples loaded = source.Load(examples.first(count));
     source.NamingUtterances(examples, [&] {
-      const Minibatch batch(graph, loaded.pieces);
-      const Plan plan = planner.Make(batch.shapes);
-      const Value output = Executor(graph, plan, {}).Forward(batch.features, batch.ivectors);
+      const Value output = runner.Forward(loaded.pieces)[0];
       score += ComputeObjective(objective, output.view, loaded.targets, confusion).score;
     });
     if (progress) progress(frames, static_cast<int64>(count));

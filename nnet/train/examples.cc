@@ -14,7 +14,7 @@ constexpr int32 kShortestUtteranceWindow = 1000;
 
 bool HasWindow(const Graph &graph, int32 least_span) {
   return std::any_of(graph.steps.begin(), graph.steps.end(), [&](const Step &step) {
-    return step.window && step.window->left + step.window->right >= least_span;
+    return step.GetWindow() && step.GetWindow()->left + step.GetWindow()->right >= least_span;
   });
 }
 
@@ -62,13 +62,9 @@ ExampleSource::ExampleSource(const Graph &graph, const Corpus &corpus, ExampleOp
 std::vector<Example> ExampleSource::InOrder() const {
   std::vector<Example> examples;
   for (int32 u = 0; u < corpus_.Size(); ++u) {
-    const int32 frames = corpus_.NumFrames(u);
-    const int64 periods = (frames - 1) / period_ + 1;
-    const int64 chunks = NumShares(periods, std::max(options_.chunk_size / period_, 1));
-    const auto start = [&](int64 i) {
-      return std::min(static_cast<int32>(periods * i / chunks) * period_, frames);
-    };
-    for (int64 i = 0; i < chunks; ++i) examples.push_back({u, {start(i), start(i + 1)}});
+    for (const IndexRange chunk :
+         CutFrames(corpus_.NumFrames(u), options_.chunk_size, period_, true))
+      examples.push_back({u, chunk});
   }
   return examples;
 }

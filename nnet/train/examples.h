@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "nnet/compute/minibatch.h"
+#include "nnet/compute/runner.h"
 #include "nnet/train/corpus.h"
 
 namespace nnetkit {
@@ -68,7 +68,7 @@ std::span<const T> ShareOf(std::span<const T> all, int64 parts, int64 index) {
 
 /// The number of such parts that keeps each to `size` or fewer.
 inline int64 NumShares(size_t total, int32 size) {
-  return static_cast<int64>((total + size - 1) / size);
+  return static_cast<int64>(DivideUp(total, size));
 }
 
 }  // namespace nnetkit

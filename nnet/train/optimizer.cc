@@ -65,7 +65,7 @@ struct Pending {
 Optimizer::Optimizer(Nnet &nnet, const Graph &graph, OptimizerOptions options)
     : options_(options), gradients_(nnet.NumComponents()) {
   for (const Step &step : graph.steps) {
-    const int32 c = step.component_index;
+    const int32 c = step.ComponentIndex();
     if (c < 0 || !gradients_[c].empty()) continue;
     const UpdateOptions *update = nnet.GetComponent(c).GetUpdateOptions();
     const std::vector<CuView> parameters = nnet.GetComponent(c).Parameters();

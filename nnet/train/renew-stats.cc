@@ -11,28 +11,29 @@ class RenewalModes {
   RenewalModes(Nnet &nnet, const Graph &graph, bool thaw) {
     std::set<int32> used;
     for (const Step &step : graph.steps) {
-      if (step.component_index >= 0) used.insert(step.component_index);
+      if (step.ComponentIndex() >= 0) used.insert(step.ComponentIndex());
     }
     for (const int32 c : used) {
-      Component &component = nnet.GetComponent(c);
-      const std::optional<std::string> mode = component.GetOption("test-mode");
-      const bool renews = (component.Properties() & kStoresStats) != 0 && (thaw || mode != "true");
-      if (renews) renewed_.push_back(&component);
-      if (!mode) continue;
-      saved_.emplace_back(&component, *mode);
-      component.SetOption("test-mode", renews ? "false" : "true");
+      for (Component *component : Leaves(nnet.GetComponent(c))) {
+        bool *test_mode = component->TestMode();
+        const bool is_frozen = !thaw && test_mode != nullptr && *test_mode;
+        const bool renews = (component->Properties() & kStoresStats) != 0 && !is_frozen;
+        if (renews) renewed_.push_back(component);
+        if (test_mode != nullptr)
+          saved_.emplace_back(test_mode, std::exchange(*test_mode, !renews));
+      }
     }
   }
   RenewalModes(const RenewalModes &) = delete;
   ~RenewalModes() {
-    for (const auto &[component, mode] : saved_) component->SetOption("test-mode", mode);
+    for (const auto &[test_mode, old] : saved_) *test_mode = old;
   }
 
   const std::vector<Component *> &Renewed() const { return renewed_; }
 
  private:
   std::vector<Component *> renewed_;
-  std::vector<std::pair<Component *, std::string>> saved_;
+  std::vector<std::pair<bool *, bool>> saved_;
 };
 
 }  // namespace
@@ -43,19 +44,14 @@ bool RenewStats(Nnet &nnet, const Graph &graph, const ExampleSource &source,
   const RenewalModes modes(nnet, graph, options.thaw);
   if (modes.Renewed().empty()) return false;
   for (Component *component : modes.Renewed()) component->ZeroStats();
-  Planner planner(graph, false);
+  Runner runner(graph, {.training = true, .peers = cluster.PeersIfAny()});
   const int64 batches = NumShares(examples.size(), options.minibatch_size);
   for (int64 b = 0; b < batches; ++b) {
     const auto mine = ShareOf(ShareOf(examples, batches, b), cluster.Size(), cluster.Rank());
     const LoadedExamples loaded = source.Load(mine);
     source.NamingUtterances(mine, [&] {
-      const Minibatch batch(graph, loaded.pieces);
-      const Plan plan = planner.Make(batch.shapes);
-      const std::vector<uint64> seeds(mine.size());
-      Executor executor(graph, plan,
-                        {.training = true, .seeds = seeds, .peers = cluster.PeersIfAny()});
-      executor.Forward(batch.features, batch.ivectors);
-      executor.StoreStats(nnet);
+      runner.Forward(loaded.pieces, std::vector<uint64>(mine.size()));
+      runner.StoreStats(nnet);
     });
     if (progress) progress(CountFrames(mine), std::ssize(mine));
   }

@@ -94,7 +94,7 @@ class FrameTargetTable final : public TargetTable {
   Targets Load(const std::string &key, int32 num_frames, int32 num_rows) const override {
     Targets targets = ToTargets(table_.Load(table_.Find(key).value()), output_dim_);
     if (targets.NumRows() == num_rows) return targets;
-    if (targets.NumRows() != num_frames || num_rows != (num_frames - 1) / factor_ + 1) {
+    if (targets.NumRows() != num_frames || num_rows != DivideUp(num_frames, factor_)) {
       Fail("the lengths disagree: it has {} targets, but its {} frames give {} outputs",
            targets.NumRows(), num_frames, num_rows);
     }

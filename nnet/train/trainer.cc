@@ -5,11 +5,11 @@
 #include <future>
 #include <numbers>
 
-#include "cudamatrix/cpu/threads.h"
 #include "matrix/error.h"
 #include "matrix/io/input.h"
 #include "matrix/io/output.h"
 #include "matrix/text.h"
+#include "matrix/threads.h"
 #include "nnet/compute/seeds.h"
 #include "nnet/train/renew-stats.h"
 
@@ -42,7 +42,7 @@ std::map<std::string, std::string> Settings(const TrainOptions &options, const C
 void RefuseStatisticsInLoops(const Graph &graph) {
   for (const Group &group : graph.groups) {
     for (int32 s = group.steps.begin; group.IsLoop() && s < group.steps.end; ++s) {
-      const Component *component = graph.steps[s].component;
+      const Component *component = graph.steps[s].GetComponent();
       if (component != nullptr && (component->Properties() & kStoresStats) != 0) {
         Fail("node {} takes batch statistics inside a loop, which several processes cannot share",
              Quoted(graph.steps[s].name));
@@ -83,7 +83,7 @@ Trainer::Trainer(Nnet &nnet, const Graph &graph, const Corpus &train, const Corp
       cluster_(cluster),
       objective_(nnet.GetNode("output").objective),
       train_(graph, train, options_.examples),
-      planner_(graph, true),
+      runner_(graph, {.training = true, .backward = true, .peers = cluster.PeersIfAny()}),
       optimizer_(nnet, graph, options_.optimizer),
       examples_per_epoch_(std::ssize(train_.Shuffled(0))),
       steps_per_epoch_(static_cast<int32>(NumShares(examples_per_epoch_, options_.minibatch_size))),
@@ -148,16 +148,11 @@ Score Trainer::Step(const LoadedExamples &loaded, std::span<const Example> all,
   const uint64 step_seed = MixSeeds(~uint64{0} - options_.seed, state_.steps_done);
   for (const Example &example : mine) seeds.push_back(MixSeeds(step_seed, &example - all.data()));
 
-  const Minibatch batch(graph_, loaded.pieces);
-  const Plan plan = planner_.Make(batch.shapes);
-  Executor executor(
-      graph_, plan,
-      {.training = true, .backward = true, .seeds = seeds, .peers = cluster_.PeersIfAny()});
-  auto [score, deriv] = ComputeObjective(
-      objective_, executor.Forward(batch.features, batch.ivectors).view, loaded.targets);
+  auto [score, deriv] =
+      ComputeObjective(objective_, runner_.Forward(loaded.pieces, seeds)[0].view, loaded.targets);
   score.SumOver(cluster_);
   if (!std::isfinite(score.loss)) Fail("the loss is {}; try a lower --learning-rate", score.loss);
-  executor.Backward(std::move(deriv), optimizer_.GetGradients(), false);
+  runner_.Backward({std::move(deriv)}, optimizer_.GetGradients());
   optimizer_.SumGradientsOver(cluster_);
   optimizer_.Update(state_.steps_done, static_cast<BaseFloat>(state_.epochs.back().learning_rate),
                     score.weight > 0 ? static_cast<BaseFloat>(1 / score.weight) : 0);

@@ -63,7 +63,7 @@ class Trainer {
   Objective objective_;
   ExampleSource train_;
   std::optional<ExampleSource> valid_;
-  Planner planner_;
+  Runner runner_;
   Optimizer optimizer_;
   int64 examples_per_epoch_;
   int32 steps_per_epoch_;

@@ -10,7 +10,7 @@
 
 #include "bin/options.h"
 #include "cudamatrix/backend.h"
-#include "cudamatrix/cpu/threads.h"
+#include "matrix/threads.h"
 
 namespace nnetkit::bench {
 namespace {

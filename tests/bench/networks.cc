@@ -36,9 +36,8 @@ std::string Forward(const Network &network, ConstMatrixView features, int32 coun
   const Engine engine({test::NnetFromConfig(network.config)}, network.options);
   const Graph &graph = engine.GetGraph();
   const Minibatch batch(graph, Copies(network, graph, features, count));
-  const Plan plan = Planner(graph, false).Make(batch.shapes);
-  return Rate(int64{count} * features.rows,
-              [&] { Executor(graph, plan, {}).Forward(batch.features, {}); });
+  Runner runner(graph);
+  return Rate(int64{count} * features.rows, [&] { runner.Forward(batch); });
 }
 
 /// From host to host, with Kaldi's chunks and the planning.
@@ -59,20 +58,17 @@ std::string Streamed(const Network &network, ConstMatrixView features) {
   });
 }
 
-/// Planning, forward, backward and an SGD update, for the loss sum(output^2) / 2.
+/// Forward, backward and an SGD update, for the loss sum(output^2) / 2.
 std::string TrainingStep(const Network &network, ConstMatrixView features, int32 count) {
   Nnet nnet = test::NnetFromConfig(network.config);
-  const Graph graph = TrainingGraph(nnet, "output");
+  const Graph graph = TrainingGraph(nnet);
   Optimizer optimizer(nnet, graph, {OptimizerOptions::Method::kSgd});
-  Planner planner(graph, true);
+  Runner runner(graph, {.training = true, .backward = true});
   const Minibatch batch(graph, Copies(network, graph, features, count));
   const std::vector<uint64> seeds(count);
   int64 step = 0;
   return Rate(int64{count} * features.rows, [&] {
-    const Plan plan = planner.Make(batch.shapes);
-    Executor executor(graph, plan, {.training = true, .backward = true, .seeds = seeds});
-    Value output = executor.Forward(batch.features, {});
-    executor.Backward(std::move(output), optimizer.GetGradients(), false);
+    runner.Backward(runner.Forward(batch, seeds), optimizer.GetGradients());
     optimizer.Update(step++, 1e-12f, -1);
   });
 }

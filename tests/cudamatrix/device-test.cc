@@ -1,5 +1,8 @@
 #include "cudamatrix/device.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <catch2/catch.hpp>
@@ -7,10 +10,11 @@
 #include <numeric>
 #include <thread>
 
-#include "cudamatrix/cpu/threads.h"
 #include "cudamatrix/kernels.h"
 #include "cudamatrix/memory-pool.h"
 #include "cudamatrix/sparse.h"
+#include "matrix/error.h"
+#include "matrix/threads.h"
 #include "tests/backends.h"
 
 namespace nnetkit::test {
@@ -239,6 +243,37 @@ TEST_CASE("Tasks run at once, and may wait for earlier ones", "[threads]") {
   SetNumThreads(0);
   CHECK(order.size() == 30);
   CHECK(std::is_sorted(order.begin(), order.end()));
+}
+
+TEST_CASE("A scope's threads serve its tasks, in a fork's child too", "[fork]") {
+  const ThreadScope scope({.num_threads = 3});
+  // Ends only if three threads run at once.
+  const auto meet = [] {
+    std::atomic<int32> arrived = 0;
+    std::atomic<int32> seen = 0;
+    ParallelFor(3, [&](int64) {
+      for (++arrived; arrived < 3;) std::this_thread::yield();
+      seen += NumThreads();
+    });
+    return seen.load();
+  };
+  CHECK(meet() == 9);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    _exit(meet());
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  CHECK(WEXITSTATUS(status) == 9);
+}
+
+TEST_CASE("Misuse and a lack of memory are errors", "[device]") {
+  CHECK_THROWS_WITH(Matrix(-1, 3), "a matrix cannot be -1 x 3");
+  CHECK_THROWS_AS(Matrix(2, 3).View().RowRange(1, 2), Error);
+  CHECK_THROWS_AS(CopyMatrix(Matrix(2, 3), Matrix(3, 2).View()), Error);
+  CHECK_THROWS_AS(InContext("a", [] { throw std::bad_alloc(); }), OutOfMemory);
+  CHECK_THROWS_AS(InContext("a", [] { throw OutOfMemory("full"); }), OutOfMemory);
 }
 
 TEST_CASE("An exception ends a loop", "[threads]") {

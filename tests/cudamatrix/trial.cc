@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "cudamatrix/cpu/threads.h"
+#include "matrix/threads.h"
 #include "tests/backends.h"
 #include "tests/cudamatrix/reference.h"
 

@@ -6,11 +6,11 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cudamatrix/cpu/threads.h"
 #include "cudamatrix/device.h"
 #include "matrix/error.h"
 #include "matrix/io/output.h"
 #include "matrix/log.h"
+#include "matrix/threads.h"
 #include "tests/fuzz/sandbox.h"
 #include "tests/fuzz/targets.h"
 

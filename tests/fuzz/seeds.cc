@@ -108,7 +108,7 @@ Seeds ModelSeeds() {
 Seeds CheckpointSeeds() {
   Seeds seeds;
   Nnet nnet = TrainedNetwork();
-  const Optimizer optimizer(nnet, BuildGraph(nnet, "output"), {});
+  const Optimizer optimizer(nnet, BuildGraph(nnet), {});
   TrainingState state{.settings = {{"seed", "0"}}};
   for (; state.steps_done < 3; ++state.steps_done, state.epochs.emplace_back()) {
     seeds.push_back(

@@ -65,7 +65,7 @@ bool IsSmall(const Graph &graph) {
 }
 
 void UseModel(Model model) {
-  if (!IsSmall(BuildGraph(model.nnet, "output"))) return;
+  if (!IsSmall(BuildGraph(model.nnet))) return;
   CheckRoundTrip(model.nnet);
   const Engine engine(std::move(model), {});
   const Matrix features(5, engine.InputDim());
@@ -96,7 +96,7 @@ void FuzzDescriptor(const std::string &bytes) {
 
 void FuzzCheckpoint(const std::string &bytes) {
   Nnet nnet = TrainedNetwork();
-  Optimizer optimizer(nnet, BuildGraph(nnet, "output"), {});
+  Optimizer optimizer(nnet, BuildGraph(nnet), {});
   TrainingState state{.settings = {{"seed", "0"}}};
   Input input = Input::FromBytes(bytes);
   ReadCheckpoint(input, state, nnet, optimizer);

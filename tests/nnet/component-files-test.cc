@@ -29,7 +29,7 @@ TEST_CASE("A config line has a first word and values that run to the next key") 
 
   CHECK(ConfigLine("  # a=1").Empty());
   CHECK(ConfigLine("a=1").FirstWord().empty());
-  CHECK_THROWS_WITH(ConfigLine("a=1 a=2"), Contains("twice"));
+  CHECK(ConfigLine("a=1 a=2").Get<int32>("a") == 1);
   CHECK_THROWS_WITH(ConfigLine("a='1"), Contains("quote"));
   CHECK_THROWS_WITH(ConfigLine("node stray a=1"), Contains("stray"));
 }
@@ -162,10 +162,8 @@ TEST_CASE("Options can be read, and changed where no shape depends on them") {
   const auto composite = ComponentFromConfig(
       "CompositeComponent num-components=1 "
       "component1='type=SpatialBNComponent channels=2 learning-rate-factor=0.5'");
-  CHECK(composite->SetOption("test-mode", "true"));
-  CHECK(composite->GetOption("test-mode") == "true");
-  CHECK(composite->SetOption("learning-rate", "0.5"));
-  CHECK_THAT(composite->Info(), Contains("learning-rate=0.25"));
+  CHECK(Leaves(*composite)[0]->GetSetting("learning-rate-factor") == Setting(0.5f));
+  CHECK(composite->NamedParameters()[0].name.starts_with("component1."));
 }
 
 class TestComponent final : public ComponentImpl<TestComponent, SameDimComponent> {

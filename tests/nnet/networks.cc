@@ -49,14 +49,12 @@ Results RunPieces(Nnet &nnet, const Graph &graph, std::span<const Piece> pieces,
   const bool backward = out_deriv != nullptr;
   std::vector<uint64> seeds(pieces.size());
   std::iota(seeds.begin(), seeds.end(), 0);
-  const Minibatch batch(graph, pieces);
-  const Plan plan = Planner(graph, backward).Make(batch.shapes);
-  Executor executor(graph, plan, {.training = training, .backward = backward, .seeds = seeds});
-  Results results = {ToHost(executor.Forward(batch.features, batch.ivectors).view)};
+  Runner runner(graph, {.training = training, .backward = backward});
+  Results results = {ToHost(runner.Forward(pieces, seeds)[0].view)};
   if (!backward) return results;
   Gradients gradients = ZeroGradients(nnet);
   results.features_deriv =
-      ToHost(executor.Backward(Value(CuMatrix(*out_deriv)), gradients, true).view);
+      ToHost(runner.Backward({Value(CuMatrix(*out_deriv))}, gradients, true).view);
   for (const std::vector<Gradient> &of_component : gradients) {
     for (const Gradient &gradient : of_component)
       results.gradients.push_back(ToHost(gradient.value));

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "nnet/compute/minibatch.h"
+#include "nnet/compute/runner.h"
 #include "nnet/nnet.h"
 
 namespace nnetkit::test {

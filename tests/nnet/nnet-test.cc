@@ -140,6 +140,23 @@ TEST_CASE("Edits change what they name", "[nnet]") {
                              !Contains("name=b"));
 }
 
+TEST_CASE("A change that reading would refuse leaves the network as it was", "[nnet]") {
+  Nnet nnet = NnetFromConfig(SmallConfig());
+  const std::string before = Info(nnet);
+  for (const char *edit : {"set-learning-rate-factor learning-rate-factor=-1",
+                           "set-learning-rate learning-rate=1; set-dropout-proportion proportion=2",
+                           "set-learning-rate learning-rate=1 unknown=2"}) {
+    CHECK_THROWS_AS(ApplyEdit(edit, nnet), Error);
+  }
+  for (const std::string &config :
+       {Layer("a", "TanhComponent dim=77", "input"), Layer("a", "TanhComponent dim=2", "a"),
+        Layer(std::string(5000, 'n'), "TanhComponent dim=3", "input")}) {
+    Input input = Input::FromBytes(config);
+    CHECK_THROWS_AS(ApplyConfig(input, 0, nnet), Error);
+  }
+  CHECK(Info(nnet) == before);
+}
+
 TEST_CASE("A chain of very many nodes needs no deep stack", "[nnet]") {
   constexpr int32 kNodes = 20'000;
   std::string config =

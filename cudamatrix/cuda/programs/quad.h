@@ -46,11 +46,6 @@ NNETKIT_PORTABLE inline float SumOfLanes(const Quad &q) {
   return (q.lanes[0] + q.lanes[1]) + (q.lanes[2] + q.lanes[3]);
 }
 
-template <class T>
-NNETKIT_PORTABLE T DivideUp(T a, T b) {
-  return a / b + (a % b != 0 ? 1 : 0);
-}
-
 NNETKIT_PORTABLE inline int32 NumQuads(int32 cols) { return DivideUp(cols, Quad::kLanes); }
 
 /// The place of a quad in a matrix. The last one of a row may have fewer than four columns; its

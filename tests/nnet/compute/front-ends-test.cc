@@ -4,10 +4,10 @@
 #include <thread>
 
 #include "cudamatrix/backend.h"
-#include "cudamatrix/cpu/threads.h"
 #include "matrix/error.h"
+#include "matrix/in-order.h"
+#include "matrix/threads.h"
 #include "nnet/compute/frame-outputs.h"
-#include "nnet/compute/in-order.h"
 #include "nnet/compute/xvectors.h"
 #include "nnet/prepared-model.h"
 #include "tests/nnet/component-runner.h"
@@ -53,7 +53,7 @@ TEST_CASE("A long utterance in blocks gives the plain result", "[front-ends]") {
   RandomEngine random(0);
   const Matrix features = Gaussian(10'001, 70, random);
   Nnet nnet = NnetFromConfig(WideTdnn());
-  const Graph plain = BuildGraph(nnet, "output");
+  const Graph plain = BuildGraph(nnet);
   const Piece whole = PieceWithContext(plain, features, 0, features.NumRows(), factor);
   const Matrix blocks = Prepare(WideTdnn(), {.frame_subsampling_factor = factor}).Compute(features);
   CHECK(Distance(blocks, RunPieces(nnet, plain, {&whole, 1}).output) < 1e-4);
@@ -224,7 +224,7 @@ TEST_CASE("Jobs are delivered in order, up to a failure at any stage", "[front-e
   std::vector<int32> delivered;
   std::string failure = "none";
   try {
-    RunInOrder([&, next = 0]() mutable -> Job {
+    RunInOrder(4, [&, next = 0]() mutable -> Job {
       reach("read", next);
       if (next == 100) return nullptr;
       return [&, job = next++]() -> Delivery {

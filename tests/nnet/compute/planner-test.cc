@@ -25,7 +25,7 @@ bool CheckAgainstNaive(uint64 seed) {
   const std::string config = RandomNetwork(seed);
   CAPTURE(seed, config);
   Nnet nnet = NnetFromConfig(config, seed);
-  const Graph plain = BuildGraph(nnet, "output");
+  const Graph plain = BuildGraph(nnet);
   RandomEngine random(seed);
   const Matrix ivectors = Gaussian(3, kRandomNetworkDim, random);
   const auto factor = static_cast<int32>(1 + random() % 3);
@@ -56,7 +56,7 @@ bool CheckAgainstNaive(uint64 seed) {
     AppendRows(naive.Backward(deriv, gradients), expected.features_deriv);
   }
 
-  const Graph training = TrainingGraph(nnet, "output");
+  const Graph training = TrainingGraph(nnet);
   for (const Graph *graph : {&plain, &training}) {
     const Results got = RunPieces(nnet, *graph, pieces, &out_deriv);
     REQUIRE(Distance(got.output, expected.output) < kTolerance);
@@ -67,7 +67,7 @@ bool CheckAgainstNaive(uint64 seed) {
         REQUIRE(Distance(*next++, ToHost(gradient.value)) < kTolerance);
     }
   }
-  Graph optimized = BuildGraph(nnet, "output");
+  Graph optimized = BuildGraph(nnet);
   OptimizeForInference(optimized);
   REQUIRE(Distance(RunPieces(nnet, optimized, pieces).output, expected.output) < kTolerance);
   return true;
@@ -81,7 +81,7 @@ int32 CountComputed(uint64 first_seed, uint64 graphs) {
 
 std::string Steps(const std::string &config) {
   const Nnet nnet = NnetFromConfig("input-node name=input dim=4\n" + config);
-  Graph graph = BuildGraph(nnet, "output");
+  Graph graph = BuildGraph(nnet);
   OptimizeForInference(graph);
   return ToString(graph);
 }
@@ -124,7 +124,7 @@ TEST_CASE("Subsampling computes only the frames that are needed", "[planner]") {
   const Nnet nnet =
       NnetFromConfig("input-node name=input dim=4\n" + Layer("a", "TanhComponent dim=4", "input") +
                      Output("Append(a, Offset(a, 1))"));
-  const Graph graph = BuildGraph(nnet, "output");
+  const Graph graph = BuildGraph(nnet);
   std::vector<int32> times;
   FindDemand(graph, {{0, 9}, {0, 9}, 9, {0, 3, 3}})[1].frames.ForEach(
       [&](int32 t) { times.push_back(t); });
@@ -136,7 +136,7 @@ TEST_CASE("What only repeats an edge is computed once", "[planner]") {
       "input-node name=input dim=4\n" +
       Layer("a", "TdnnComponent input-dim=4 output-dim=4 time-offsets=-1,2", "input") +
       Output("Append(Offset(a, -9), a, Offset(a, 9))"));
-  Graph graph = BuildGraph(nnet, "output");
+  Graph graph = BuildGraph(nnet);
   OptimizeForInference(graph);
   CHECK(FindDemand(graph, {{0, 9}, {-10, 20}, 9, {0, 1, 9}})[1].frames ==
         FrameSet(IndexRange{-2, 10}));
@@ -148,7 +148,7 @@ TEST_CASE("A network that cannot be computed is refused by node and cause", "[pl
         NnetFromConfig("input-node name=input dim=4\ninput-node name=extra dim=4\n" +
                        Layer("pool", "ReduceComponent op=sum dim=4 axes=time", "input") +
                        Layer("a", "TanhComponent dim=4", input) + Output("Sum(a, input)"));
-    FindDemand(BuildGraph(nnet, "output"), {{0, 5}, {0, 5}, 5, {0, 1, 5}});
+    FindDemand(BuildGraph(nnet), {{0, 5}, {0, 5}, 5, {0, 1, 5}});
   };
   const auto [input, cause] = GENERATE(table<std::string, std::string>({
       {"Sum(input, a)", "cycle without a time offset"},
@@ -233,7 +233,7 @@ TEST_CASE("The context is found for periods near the limit", "[planner]") {
       {"Round(Switch(input, input), 4999)", 4998},
   }));
   const Nnet nnet = NnetFromConfig("input-node name=input dim=2\n" + Output(input));
-  const Context context = BuildGraph(nnet, "output").contexts.at(kInputAxis);
+  const Context context = BuildGraph(nnet).contexts.at(kInputAxis);
   CHECK(context.left == left);
   CHECK(context.right == 0);
 }

@@ -54,7 +54,7 @@ struct Batch {
   Batch(const std::string &name, const std::string &layers)
       : nnet(NnetFromConfig("input-node name=input dim=3\n" + layers +
                             "output-node name=output input=last")),
-        graph(TrainingGraph(nnet, "output")),
+        graph(TrainingGraph(nnet)),
         takes_indices(name == "embedding"),
         features(Gaussian(14, 3, random)) {
     for (int32 i = 0; takes_indices && i < features.View().Size(); ++i)
@@ -126,7 +126,7 @@ TEST_CASE("In test mode an utterance's output ignores its neighbours", "[stages]
     for (const auto &[name, layers] : Compositions()) {
       INFO(name);
       Batch batch(name, layers);
-      Graph optimized = BuildGraph(batch.nnet, "output");
+      Graph optimized = BuildGraph(batch.nnet);
       OptimizeForInference(optimized);
       const Matrix together = RunPieces(batch.nnet, optimized, batch.pieces).output;
       int32 row = 0;
@@ -145,7 +145,7 @@ TEST_CASE("A stage reads no context, and a later one repeats its own edges", "[s
                      Layer("pad", "LengthsPadComponent dim=1 target-length=4 padding-value=9",
                            "Offset(input, 1)") +
                      "output-node name=output input=Append(Offset(pad, -1), Offset(pad, 2))");
-  const Graph graph = BuildGraph(nnet, "output");
+  const Graph graph = BuildGraph(nnet);
   const Matrix features = MatrixOf(1, {1, 2, 3});
   const std::array pieces = {PieceWithContext(graph, features, 0, 3),
                              PieceWithContext(graph, {}, 0, 0)};

@@ -19,7 +19,7 @@ struct OneLayer {
   OneLayer(const std::string &component, Method method)
       : nnet(NnetFromConfig("input-node name=input dim=1\n" + Layer("a", component, "input") +
                             "output-node name=output input=a")),
-        optimizer(nnet, BuildGraph(nnet, "output"), {method, 0.5}) {
+        optimizer(nnet, BuildGraph(nnet), {method, 0.5}) {
     cu::Run(cu::Fill{1, nnet.GetComponent(0).Parameters()[0]});
   }
 

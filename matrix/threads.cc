@@ -1,5 +1,6 @@
-#include "cudamatrix/cpu/threads.h"
+#include "matrix/threads.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #ifdef __x86_64__
@@ -66,14 +68,18 @@ int32 UsableCores() {
   int64 quota = 0;
   int64 period = 0;
   if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, (quota + period - 1) / period);
+    cores = std::min(cores, DivideUp(quota, period));
   }
   return static_cast<int32>(std::max<int64>(cores, 1));
 }
 
+thread_local ThreadSettings own_settings;
+
 struct Loop {
   const std::function<void(int64)> &task;
   int64 count = 0;
+  ThreadSettings settings = own_settings;
+  int32 most_helpers = static_cast<int32>(std::min<int64>(count, NumThreads())) - 1;
   std::atomic<int64> next = 0;
   std::atomic<int32> helpers = 0;
   // Guarded by the pool's mutex.
@@ -83,7 +89,7 @@ struct Loop {
 
 class Pool {
  public:
-  Pool() = default;
+  explicit Pool(int32 size) : size_(size) {}
   Pool(const Pool &) = delete;
   Pool &operator=(const Pool &) = delete;
   ~Pool() { StopWorkers(); }
@@ -115,8 +121,8 @@ class Pool {
     loop.serial = ++last_serial_;
     open_.push_back(&loop);
     int64 wanted = 0;
-    for (const Loop *other : open_) wanted += std::min<int64>(other->count, size_) - 1;
-    StartWorkers(std::min<int64>(wanted, size_ - 1));
+    for (const Loop *other : open_) wanted += other->most_helpers;
+    StartWorkers(std::min<int64>(wanted, std::max(size_.load(), loop.settings.num_threads) - 1));
     Announce();
   }
 
@@ -146,6 +152,7 @@ class Pool {
 
   template <class Done>
   void Work(Loop &loop, const Done &done) {
+    const ThreadScope scope(loop.settings);
     try {
       for (int64 i = 0; !done() && (i = loop.next++) < loop.count;) loop.task(i);
     } catch (...) {
@@ -172,7 +179,8 @@ class Pool {
   Loop *Join(uint64 after) {
     const std::scoped_lock lock(mutex_);
     for (Loop *loop : open_) {
-      if (loop->serial <= after || loop->next >= loop->count) continue;
+      if (loop->serial <= after || loop->next >= loop->count || loop->helpers >= loop->most_helpers)
+        continue;
       ++loop->helpers;
       return loop;
     }
@@ -195,7 +203,7 @@ class Pool {
     wake_.wait(lock, [&] { return news_ != seen; });
   }
 
-  std::atomic<int32> size_ = UsableCores();
+  std::atomic<int32> size_;
   std::atomic<uint64> news_ = 0;        ///< Counts the events that a waiting thread cares about.
   std::atomic<uint64> generation_ = 0;  ///< Workers of earlier generations end.
   std::mutex mutex_;
@@ -206,15 +214,25 @@ class Pool {
 };
 
 Pool &ThePool() {
-  static Pool pool;
+  static Pool pool(UsableCores());
+  // A fork's child has none of the workers, and the mutex may be locked, so the old pool is left
+  // as it is, and not destroyed.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { new (&pool) Pool(pool.Size()); });
   return pool;
 }
 
 }  // namespace
 
+ThreadScope::ThreadScope(ThreadSettings settings) : outer_(std::exchange(own_settings, settings)) {}
+ThreadScope::~ThreadScope() { own_settings = outer_; }
+const ThreadSettings &ThreadScope::Current() { return own_settings; }
+
 void SetNumThreads(int32 count) { ThePool().Resize(count > 0 ? count : UsableCores()); }
 
-int32 NumThreads() { return ThePool().Size(); }
+int32 NumThreads() {
+  return own_settings.num_threads > 0 ? own_settings.num_threads : ThePool().Size();
+}
 
 void ParallelFor(int64 count, const std::function<void(int64)> &task) {
   const DenormalsFlushed flushed;

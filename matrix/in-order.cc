@@ -1,20 +1,15 @@
-#include "nnet/compute/in-order.h"
+#include "matrix/in-order.h"
 
-#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <exception>
 #include <mutex>
 #include <utility>
 
-#include "cudamatrix/cpu/threads.h"
-#include "cudamatrix/device.h"
+#include "matrix/threads.h"
 
 namespace nnetkit {
 namespace {
-
-/// Enough to read, compute and write at once.
-constexpr int32 kGpuWorkers = 3;
 
 class Pipeline {
  public:
@@ -84,8 +79,7 @@ class Pipeline {
 
 }  // namespace
 
-void RunInOrder(const std::function<Job()> &read) {
-  const int32 workers = UsingGpu() ? std::min(NumThreads(), kGpuWorkers) : NumThreads();
+void RunInOrder(int workers, const std::function<Job()> &read) {
   Pipeline pipeline(read, size_t{2} * workers);
   ParallelFor(workers, [&](int64) { pipeline.Work(); });
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The one pool of threads.
+// The one pool of threads. The child of a fork starts a pool of its own.
 
 #include <functional>
 
@@ -12,6 +12,27 @@ namespace nnetkit {
 /// use, which is also the default.
 void SetNumThreads(int32 count);
 int32 NumThreads();
+
+/// What a thread computes with, where that is not the process's default. The tasks of a ParallelFor
+/// have the settings of its caller.
+struct ThreadSettings {
+  int32 num_threads = 0;         ///< If positive, it overrides SetNumThreads.
+  const void *device = nullptr;  ///< See cudamatrix/active-device.h.
+};
+
+/// Gives the calling thread these settings for as long as it lives.
+class ThreadScope {
+ public:
+  explicit ThreadScope(ThreadSettings settings);
+  ThreadScope(const ThreadScope &) = delete;
+  ThreadScope &operator=(const ThreadScope &) = delete;
+  ~ThreadScope();
+
+  static const ThreadSettings &Current();
+
+ private:
+  ThreadSettings outer_;
+};
 
 /// Calls task(i) for each i in [0, count), and returns when all have ended. Tasks start in order.
 /// The first exception cancels those not yet started, and is rethrown.

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <list>
+#include <optional>
+
+#include "nnet/compute/minibatch.h"
+
+namespace nnetkit {
+
+/// Runs a graph on one minibatch after another. It keeps its latest plans, so minibatches whose
+/// shapes repeat are planned once. For one thread at a time; the graph must outlive it.
+class Runner {
+ public:
+  using Options = Executor::Options;
+
+  explicit Runner(const Graph &graph, Options options = {})
+      : graph_(graph), options_(options), planner_(graph, options.backward) {}
+
+  /// A value for each of the graph's outputs, with the pieces' rows end to end. Training needs a
+  /// random seed for each piece. Throws SequenceError for a piece that cannot be computed.
+  std::vector<Value> Forward(std::span<const Piece> pieces, std::span<const uint64> seeds = {});
+  std::vector<Value> Forward(const Minibatch &batch, std::span<const uint64> seeds = {});
+
+  /// After Forward in training: hands the batch statistics to the graph's network.
+  void StoreStats(Nnet &nnet) const { executor_->StoreStats(nnet); }
+
+  /// After Forward: takes a derivative for each output, where an empty Value means zeros, and adds
+  /// to `gradients`. Returns the derivative of the features, if asked for. It uses up what Forward
+  /// kept, the statistics too.
+  Value Backward(std::vector<Value> output_derivs, Gradients &gradients,
+                 bool want_features_deriv = false) {
+    return executor_->Backward(std::move(output_derivs), gradients, want_features_deriv);
+  }
+
+  /// How many plans it has had to make.
+  int64 NumPlansMade() const { return plans_made_; }
+
+ private:
+  const Plan &PlanFor(const std::vector<SequenceShape> &shapes);
+
+  const Graph &graph_;
+  Options options_;
+  Planner planner_;
+  std::list<std::pair<std::vector<SequenceShape>, Plan>> plans_;  ///< The last used is first.
+  int64 plans_made_ = 0;
+  std::optional<Executor> executor_;
+};
+
+}  // namespace nnetkit
