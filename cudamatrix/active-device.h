@@ -10,7 +10,7 @@ namespace nnetkit {
 class Backend;
 
 /// Of matrix products.
-enum class Precision { kFp32, kTf32, kBf16 };
+enum class Precision { kFp32, kTf32, kBf16, kInt8 };
 
 struct Device {
   Backend *backend = nullptr;

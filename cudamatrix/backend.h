@@ -41,7 +41,10 @@ class Backend {
 
   /// The kernel's shapes have been checked.
   virtual void Run(const cu::Kernel &kernel) = 0;
-  virtual std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights) = 0;
+  virtual std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights,
+                                                              std::span<const int32> /*spans*/) {
+    return std::make_unique<cu::PreparedWeights>(CuMatrix(weights));
+  }
   virtual void Synchronize() = 0;
 };
 

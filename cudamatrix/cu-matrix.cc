@@ -75,6 +75,13 @@ CuMatrix::CuMatrix(CuConstView source) : CuMatrix(source.rows, source.cols, Init
   cu::Run(cu::Axpby{.in = source, .out = View()});
 }
 
+CuMatrix CuMatrix::ShapeOnly(int32 rows, int32 cols) {
+  CuMatrix matrix;
+  matrix.rows_ = rows;
+  matrix.cols_ = cols;
+  return matrix;
+}
+
 CuMatrix::CuMatrix(CuMatrix &&other) noexcept
     : elements_(std::move(other.elements_)),
       rows_(std::exchange(other.rows_, 0)),

@@ -77,6 +77,9 @@ class CuMatrix {
   CuMatrix &operator=(CuMatrix other) noexcept;
   ~CuMatrix() = default;
 
+  /// A matrix without elements, which stands for one whose values are held in another form.
+  static CuMatrix ShapeOnly(int32 rows, int32 cols);
+
   int32 NumRows() const { return rows_; }
   int32 NumCols() const { return cols_; }
   CuView View() { return {elements_.View().data, rows_, cols_, cols_}; }

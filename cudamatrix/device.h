@@ -16,7 +16,7 @@ struct DeviceOptions {
   std::string use_gpu = "no";
   /// Which GPU, modulo their number; negative for the one with the most free memory.
   int32 gpu_index = -1;
-  /// Of the GPU's matrix products: "fp32", "tf32" or "bf16".
+  /// Of matrix products: "fp32" or "bf16"; on the GPU also "tf32", and on the CPU "int8".
   std::string precision = "fp32";
   /// 0 for the cores that the process may use.
   int32 num_threads = 0;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <numeric>
+
 #include "cudamatrix/backend.h"
 #include "cudamatrix/cu-matrix.h"
 #include "matrix/error.h"
@@ -313,6 +315,7 @@ void Check(const RepeatRowMaps &k) {
   Expect("RepeatRowMaps")
       .Blocks(k.out.cols, k.patterns.cols)
       .Size("out", k.out.rows, k.patterns.rows);
+  if (!k.frames.Empty()) Expect("RepeatRowMaps").Size("frames", k.frames.size, k.Rows());
 }
 
 void Check(const Transpose &k) { Expect("Transpose").Shape("in", k.in, k.out.cols, k.out.rows); }
@@ -334,8 +337,11 @@ void Run(const Kernel &kernel) {
   ActiveBackend().Run(kernel);
 }
 
-std::unique_ptr<PreparedWeights> PrepareWeights(CuConstView weights) {
-  return ActiveBackend().PrepareWeights(weights);
+std::unique_ptr<PreparedWeights> PrepareWeights(CuConstView weights, std::span<const int32> spans) {
+  if (!spans.empty())
+    Expect("PrepareWeights")
+        .Size("spans", std::reduce(spans.begin(), spans.end(), int64{0}), weights.cols);
+  return ActiveBackend().PrepareWeights(weights, spans);
 }
 
 ReduceShape ReduceShape::Of(std::span<const int32> sizes, std::span<const int32> reduced_axes) {

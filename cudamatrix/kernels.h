@@ -49,7 +49,10 @@ concept Portable = requires(const K &kernel) {
 /// Checks the kernel's shapes, and runs it on the active back end, after the thread's earlier ones.
 void Run(const Kernel &kernel);
 
-/// For Product. `weights` must outlive the result, unchanged.
-std::unique_ptr<PreparedWeights> PrepareWeights(CuConstView weights);
+/// For Product. With `spans`, it computes in the active precision, even where that has 8 bits.
+/// They are the widths of the stretches of an input row that share one scale, and each is made of
+/// whole taps.
+std::unique_ptr<PreparedWeights> PrepareWeights(CuConstView weights,
+                                                std::span<const int32> spans = {});
 
 }  // namespace nnetkit::cu

@@ -97,7 +97,8 @@ class Cpu final : public Backend {
     std::visit([](const auto &k) { RunAny(k); }, kernel);
   }
 
-  std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights) override {
+  std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights,
+                                                      std::span<const int32> /*spans*/) override {
     return cpu::PrepareWeights(weights);
   }
 

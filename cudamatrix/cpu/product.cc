@@ -64,8 +64,8 @@ void RunInOpenBlas(const cu::MatMul &matmul, int32 depth) {
 void Run(const cu::Product &product) {
   if (product.out.Empty()) return;
   const PackedWeights for_one_use(product.weights);
-  const auto &weights =
-      product.prepared ? static_cast<const PackedWeights &>(*product.prepared) : for_one_use;
+  const auto *prepared = dynamic_cast<const PackedWeights *>(product.prepared);
+  const PackedWeights &weights = prepared ? *prepared : for_one_use;
   const Winograd *winograd = WinogradFor(product);
   const auto groups =
       winograd ? GroupRows(*winograd, product.taps, product.out.rows) : std::nullopt;

@@ -121,10 +121,6 @@ class GpuBackend final : public Backend {
   void Run(const cu::Kernel &kernel) override { Launch(kernel); }
 
   /// cuBLAS reads the weights as they are.
-  std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView /*weights*/) override {
-    return std::make_unique<cu::PreparedWeights>();
-  }
-
   void Synchronize() override { Check(cudaStreamSynchronize(OwnStream()), "waiting for the GPU"); }
 
  private:

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "cudamatrix/cu-view.h"
+#include "cudamatrix/cu-matrix.h"
 
 namespace nnetkit::cu {
 
@@ -19,10 +19,17 @@ struct MatMul {
   CuView out;
 };
 
-/// Constant weights in the form that a back end likes best. Many threads may share them.
+/// A copy of constant weights, in the form that a back end likes best. Threads may share it.
 class PreparedWeights {
  public:
+  explicit PreparedWeights(CuMatrix weights = {}) : weights_(std::move(weights)) {}
   virtual ~PreparedWeights() = default;
+
+  /// For Product::weights. It has only a shape, if the values are in a form of the back end's.
+  CuConstView View() const { return weights_; }
+
+ private:
+  CuMatrix weights_;
 };
 
 /// What follows a product:  y = scale * relu(x + bias) + offset + addend_scale * addend.
@@ -40,7 +47,7 @@ struct Epilogue {
 struct Product {
   std::span<const MappedRows> taps;  ///< The span itself is in host memory.
   CuConstView weights;               ///< out.cols x the sum of the taps' widths.
-  /// From PrepareWeights(weights), if they are used again; always with taps of the same widths.
+  /// From PrepareWeights(weights), if they are used again.
   const PreparedWeights *prepared = nullptr;
   Epilogue epilogue;
   CuView out;  ///< May be the addend, if that has no row map.

@@ -90,10 +90,6 @@ class Emulator final : public Backend {
     cuda::RunKernel(device, kernel);
   }
 
-  std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView /*weights*/) override {
-    return std::make_unique<cu::PreparedWeights>();
-  }
-
   void Synchronize() override {}
 
  private:

@@ -76,9 +76,6 @@ class SmallDevice final : public Backend {
   void Free(void *data) noexcept override { cpu_.Free(data); }
   void Copy(const Transfer &transfer) override { cpu_.Copy(transfer); }
   void Run(const cu::Kernel &kernel) override { cpu_.Run(kernel); }
-  std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights) override {
-    return cpu_.PrepareWeights(weights);
-  }
   void Synchronize() override {}
 
   size_t largest = SIZE_MAX;
