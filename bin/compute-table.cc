@@ -70,7 +70,8 @@ class BatchReader {
 
 void ComputeFlags::Register(CommandLine &command) {
   device.Register(command);
-  command.Flag("output-node", options.output_node, "Take the output of this node, of any kind");
+  command.Flag("output-node", options.output_node, Role::kText,
+               "Take the output of this node, of any kind");
   command.Flag("optimization.optimize", options.optimize, "Fuse and rearrange the network's steps");
   command.Flag("shard", shard, "Compute only every N-th utterance, starting with the I-th");
   command.Ignore({"computation.debug",

@@ -24,7 +24,8 @@ void CorpusFlags::RegisterTargets(CommandLine &command) {
                   {"posterior", TargetType::kPosterior},
                   {"matrix", TargetType::kMatrix}},
                  "A word for each utterance, or one of Kaldi's forms for each frame");
-  command.Flag("label-table", corpus.label_table, "A symbol table, for labels that are names");
+  command.Flag("label-table", corpus.label_table, Role::kFileIn,
+               "A symbol table, for labels that are names");
   command.Flag("skip-missing-targets", corpus.skip_missing_targets,
                "Leave out an utterance without a target, with a warning");
 }

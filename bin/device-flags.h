@@ -9,8 +9,9 @@ namespace nnetkit {
 /// The flags of a tool that runs a network.
 struct DeviceFlags : DeviceOptions {
   void Register(CommandLine &command) {
-    command.Flag("use-gpu", use_gpu, "yes, no, optional or wait");
-    command.Flag("precision", precision, "Of the GPU's matrix products: fp32, tf32 or bf16");
+    command.Flag("use-gpu", use_gpu, Role::kText, "yes, no, optional or wait");
+    command.Flag("precision", precision, Role::kText,
+                 "Of the GPU's matrix products: fp32, tf32 or bf16");
     command.Flag("num-threads", num_threads, 0, 4096, "0 for the cores that the process may use");
   }
 

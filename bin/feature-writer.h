@@ -15,7 +15,7 @@ struct FeatureWriterOptions {
     command.Flag("compression-method", method, 1, 7,
                  "1: automatic; 2: for speech; 3, 5: two bytes, one byte; 4: int16; 6: uint8; "
                  "7: from 0 to 1");
-    command.Flag("write-num-frames", lengths,
+    command.Flag("write-num-frames", lengths, Role::kTableOut,
                  "A wspecifier for the number of frames of each entry");
   }
 

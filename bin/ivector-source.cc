@@ -6,11 +6,12 @@
 namespace nnetkit {
 
 void IvectorSource::Register(CommandLine &command) {
-  command.Flag("ivectors", vectors_rspecifier_,
+  command.Flag("ivectors", vectors_rspecifier_, Role::kTableIn,
                "An rspecifier of i-vectors, by utterance or speaker");
-  command.Flag("utt2spk", speakers_rspecifier_,
+  command.Flag("utt2spk", speakers_rspecifier_, Role::kTableIn,
                "An rspecifier of speakers, for --ivectors by speaker");
-  command.Flag("online-ivectors", online_rspecifier_, "An rspecifier of matrices of i-vectors");
+  command.Flag("online-ivectors", online_rspecifier_, Role::kTableIn,
+               "An rspecifier of matrices of i-vectors");
   command.Flag("online-ivector-period", online_period_,
                "Frames between the rows of --online-ivectors");
 }

@@ -28,7 +28,8 @@ void NnetAverage(CommandLine &command) {
   command.Describe("Averages the parameters and statistics of models of one structure.",
                    "--weights=1:2 1.raw 2.raw mean.raw");
   command.Flag("binary", binary, "Write the model in binary");
-  command.Flag("weights", weight_list, "One for each model, between colons; scaled to sum to 1");
+  command.Flag("weights", weight_list, Role::kText,
+               "One for each model, between colons; scaled to sum to 1");
   command.Ignore({"num-threads"});
   const std::vector<std::string> models = command.ParseList({"MODEL-IN...", "MODEL-OUT"});
 

@@ -110,9 +110,11 @@ void NnetBackprop(CommandLine &command) {
   device.Register(command);
   command.Flag("training-mode", request.training,
                "Use and store batch statistics, and apply dropout");
-  command.Flag("output", request.output, "A wspecifier for the network's output");
-  command.Flag("param-deriv", request.param_deriv, "A wspecifier for each component's gradient");
-  command.Flag("model-out", model_out, "Where to write the model, with the stored statistics");
+  command.Flag("output", request.output, Role::kTableOut, "A wspecifier for the network's output");
+  command.Flag("param-deriv", request.param_deriv, Role::kTableOut,
+               "A wspecifier for each component's gradient");
+  command.Flag("model-out", model_out, Role::kFileOut,
+               "Where to write the model, with the stored statistics");
   const auto [model, feats, out_deriv, in_deriv] =
       command.Parse("MODEL", "FEATS-RSPECIFIER", "OUT-DERIV-RSPECIFIER", "IN-DERIV-WSPECIFIER");
   request.in_deriv = in_deriv;

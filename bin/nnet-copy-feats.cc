@@ -29,9 +29,6 @@ void CopyOneMatrix(const std::string &from, const std::string &to, Encoding enco
     Fail("{}: {}; if it is a table, it needs the prefix ark: or scp:", input.Name(), error.what());
   }
   input.Close();
-  // A matrix may replace itself, but not the archive that it came from.
-  ReadClaim archive;
-  if (const InputName name(from); name.offset > 0) archive.Add(name.target);
   Output output(to, Output::kAtomic);
   WriteValue(output, encoding, matrix);
   output.Close();

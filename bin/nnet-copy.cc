@@ -31,11 +31,13 @@ void NnetCopy(CommandLine &command) {
   command.Describe("Copies a model, as a raw network, with any changes that the flags ask for.",
                    "--binary=false --edits='remove-orphans' final.mdl final.txt");
   command.Flag("binary", binary, "Write the model in binary");
-  command.Flag("nnet-config", config, "First: a config that adds or replaces nodes and components");
+  command.Flag("nnet-config", config, Role::kFileIn,
+               "First: a config that adds or replaces nodes and components");
   command.Flag("learning-rate", learning_rate, "Second: if 0 or more, set all learning rates");
   command.Flag("scale", scale, "Third: multiply the parameters by this");
-  command.Flag("edits-config", edits_file, "Fourth: a file of edits, one on each line");
-  command.Flag("edits", edits, "Fifth: edits, with semicolons between them");
+  command.Flag("edits-config", edits_file, Role::kFileIn,
+               "Fourth: a file of edits, one on each line");
+  command.Flag("edits", edits, Role::kText, "Fifth: edits, with semicolons between them");
   command.Flag("batchnorm-test-mode", batch_norm_test_mode,
                "Last: the test mode of every BatchNorm");
   command.Flag("prepare-for-test", prepare_for_test, "Last: put every component in test mode");

@@ -12,7 +12,7 @@ void NnetExportOnnx(CommandLine &command) {
   exporter::ExportOptions options;
   command.Describe("Writes a feed-forward model as ONNX, to compute what nnet-compute does.",
                    "--frame-subsampling-factor=3 final.mdl final.onnx");
-  command.Flag("output-node", options.output_node, "The node to compute");
+  command.Flag("output-node", options.output_node, Role::kText, "The node to compute");
   command.Flag("frame-subsampling-factor", options.frame_subsampling_factor, 1, kMaxModulus,
                "Compute every n-th frame; 3 for most chain models");
   command.Flag("xvector", options.xvector,

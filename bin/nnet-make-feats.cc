@@ -12,7 +12,7 @@ constexpr int32 kMostBins = 10000;
 
 void RegisterAudio(CommandLine &command, PipelineOptions &options) {
   UtteranceOptions &utterances = options.utterances;
-  command.Flag("segments", utterances.segments,
+  command.Flag("segments", utterances.segments, Role::kFileIn,
                "A file of UTTERANCE RECORDING START END [CHANNEL]");
   command.Flag("min-segment-length", utterances.min_segment_length, "Skip shorter segments (s)");
   command.Flag("max-overshoot", utterances.max_overshoot,
@@ -70,8 +70,10 @@ void RegisterSpectrum(CommandLine &command, FeatureOptions &options) {
 void RegisterNormalization(CommandLine &command, PipelineOptions &options) {
   using enum CmvnScope;
   command.Flag("vtln-warp", options.vtln_warp, "VTLN warp factor");
-  command.Flag("vtln-map", options.vtln_map, "Rspecifier of warp factors, by utterance or speaker");
-  command.Flag("utt2spk", options.utt2spk, "Rspecifier of speakers, for --cmvn and --vtln-map");
+  command.Flag("vtln-map", options.vtln_map, Role::kTableIn,
+               "Rspecifier of warp factors, by utterance or speaker");
+  command.Flag("utt2spk", options.utt2spk, Role::kTableIn,
+               "Rspecifier of speakers, for --cmvn and --vtln-map");
   command.Choice(
       "cmvn", options.cmvn,
       {{"none", kNone}, {"utterance", kUtterance}, {"speaker", kSpeaker}, {"sliding", kSliding}},
@@ -115,7 +117,8 @@ void NnetMakeFeats(CommandLine &command) {
   RegisterNormalization(command, options);
   writer_options.Register(command);
   command.Flag("subtract-mean", subtract_mean, "The same as --cmvn=utterance");
-  command.Flag("write-utt2dur", utt2dur, "A wspecifier for the seconds of each utterance");
+  command.Flag("write-utt2dur", utt2dur, Role::kTableOut,
+               "A wspecifier for the seconds of each utterance");
   command.Choice("output-format", kaldi_format, {{"kaldi", true}}, "HTK files are not written");
   command.Ignore({"debug-mel", "max-feature-vectors"});
   const auto [wavs, feats] = command.Parse("WAV-RSPECIFIER", "FEATS-WSPECIFIER");

@@ -18,7 +18,8 @@ void NnetUpdateStats(CommandLine &command) {
                    "0.raw scp:feats.scp 1.raw");
   flags.Register(command);
   command.Flag("minibatch-size", options.minibatch_size, 1, INT32_MAX, "Chunks in a minibatch");
-  command.Flag("output-node", output_node, "Update the statistics that this node depends on");
+  command.Flag("output-node", output_node, Role::kText,
+               "Update the statistics that this node depends on");
   command.Flag("binary", binary, "Write a raw network in binary; a .mdl keeps its form");
   const auto [in, features, out] = command.Parse("MODEL-IN", "FEATS-RSPECIFIER", "MODEL-OUT");
 

@@ -5,7 +5,7 @@
 
 #include "matrix/error.h"
 #include "matrix/io/input.h"
-#include "matrix/io/table-source.h"
+#include "matrix/io/specifier.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
 
@@ -86,11 +86,29 @@ std::optional<std::vector<size_t>> MatchArguments(const std::vector<std::string_
   return spare == 0 ? std::optional(owners) : std::nullopt;
 }
 
+std::vector<std::string_view> WordsOfName(std::string_view name) {
+  std::vector<std::string_view> words = Split(name, "[]-.");
+  std::erase(words, "");
+  return words;
+}
+
+bool IsOutputName(std::string_view name) {
+  return std::ranges::count(WordsOfName(name), "OUT") > 0;
+}
+
+/// MODEL, for MODEL-OUT, [MODEL-IN] and RAW-MODEL alike.
+std::string_view SubjectOf(std::string_view name) {
+  std::vector<std::string_view> words = WordsOfName(name);
+  std::erase_if(words, [](std::string_view word) { return word == "IN" || word == "OUT"; });
+  return words.empty() ? "" : words.back();
+}
+
 }  // namespace
 
 CommandLine::CommandLine(std::string tool, std::vector<std::string> words)
     : tool_(std::move(tool)), words_(std::move(words)) {
-  Flag("config", config_, "A file of flags, one a line; the command line wins over it");
+  Flag("config", config_, Role::kFileIn,
+       "A file of flags, one a line; the command line wins over it");
   Flag("verbose", verbosity_, "How much more to log");
   Flag("print-args", print_args_, "Log the command line");
   Flag("allow-pipes", allow_pipes_, "Run the commands in arguments and scp entries");
@@ -103,7 +121,7 @@ void CommandLine::Describe(std::string_view summary, std::string_view example) {
 }
 
 template <class T>
-void CommandLine::Flag(std::string_view name, T &value, std::string_view help) {
+void CommandLine::AddFlag(std::string_view name, T &value, std::string_view help) {
   flags_[std::string(name)] = {.set = [&value](std::string_view text) { Assign(text, value); },
                                .initial = Show(value),
                                .help = std::string(help),
@@ -113,7 +131,7 @@ void CommandLine::Flag(std::string_view name, T &value, std::string_view help) {
 template <class T>
 void CommandLine::Flag(std::string_view name, T &value, std::type_identity_t<T> least,
                        std::type_identity_t<T> most, std::string_view help) {
-  Flag(name, value, help);
+  AddFlag(name, value, help);
   flags_[std::string(name)].set = [&value, least, most](std::string_view text) {
     Assign(text, value);
     if (value < least) Fail("must be at least {}, got {}", least, value);
@@ -121,13 +139,19 @@ void CommandLine::Flag(std::string_view name, T &value, std::type_identity_t<T> 
   };
 }
 
-template void CommandLine::Flag(std::string_view, bool &, std::string_view);
-template void CommandLine::Flag(std::string_view, int32 &, std::string_view);
-template void CommandLine::Flag(std::string_view, int64 &, std::string_view);
-template void CommandLine::Flag(std::string_view, float &, std::string_view);
-template void CommandLine::Flag(std::string_view, double &, std::string_view);
-template void CommandLine::Flag(std::string_view, std::string &, std::string_view);
-template void CommandLine::Flag(std::string_view, Shard &, std::string_view);
+void CommandLine::Flag(std::string_view name, std::string &value, Role role,
+                       std::string_view help) {
+  AddFlag(name, value, help);
+  flags_[std::string(name)].role = role;
+  flags_[std::string(name)].text = &value;
+}
+
+template void CommandLine::AddFlag(std::string_view, bool &, std::string_view);
+template void CommandLine::AddFlag(std::string_view, int32 &, std::string_view);
+template void CommandLine::AddFlag(std::string_view, int64 &, std::string_view);
+template void CommandLine::AddFlag(std::string_view, float &, std::string_view);
+template void CommandLine::AddFlag(std::string_view, double &, std::string_view);
+template void CommandLine::AddFlag(std::string_view, Shard &, std::string_view);
 template void CommandLine::Flag(std::string_view, int32 &, int32, int32, std::string_view);
 template void CommandLine::Flag(std::string_view, int64 &, int64, int64, std::string_view);
 template void CommandLine::Flag(std::string_view, float &, float, float, std::string_view);
@@ -166,7 +190,7 @@ void CommandLine::SetFlag(std::string_view text) {
 }
 
 void CommandLine::ReadConfig(const std::string &path) {
-  ClaimInput(inputs_, path);
+  paths_.Add("--config", path, Role::kFileIn);
   ForEachLine(Input(path), [&](std::string_view line) {
     line = Trim(line.substr(0, line.find('#')));
     if (line.empty()) return;
@@ -197,27 +221,30 @@ std::vector<std::string> CommandLine::SetFlags() {
     }
   }
   // The command line governs how the files are read, and then wins over what they say.
-  SetAllowPipes(allow_pipes_);
+  AllowPipes(allow_pipes_);
   for (const std::string &path : configs) ReadConfig(path);
   for (const std::string &setting : settings) SetFlag(setting);
-  SetAllowPipes(allow_pipes_);
+  AllowPipes(allow_pipes_);
   return arguments;
 }
 
 void CommandLine::CheckArgument(std::string_view name, const std::string &argument,
-                                bool writes_model) {
-  if (Contains(name, "RSPECIFIER")) {
-    const Specifier table = Specifier::ForReading(argument);
-    ClaimInput(inputs_, table.archive.empty() ? table.script : table.archive);
-  } else if (Contains(name, "WSPECIFIER")) {
-    Specifier::ForWriting(argument);
-  } else if (Contains(name, "MODEL") || Contains(name, "CONFIG")) {
-    if (IsSpecifier(argument)) {
-      Fail("expected a file, got the table {}; are the arguments in order?", Quoted(argument));
+                                const std::vector<std::string_view> &all_names) {
+  if (Contains(name, "RSPECIFIER")) return paths_.Add(name, argument, Role::kTableIn);
+  if (Contains(name, "WSPECIFIER")) return paths_.Add(name, argument, Role::kTableOut);
+  const bool writes = IsOutputName(name);
+  if (IsSpecifier(argument)) {
+    if (Contains(name, "MODEL") || Contains(name, "CONFIG")) {
+      Fail("{}: expected a file, got the table {}; are the arguments in order?", name,
+           Quoted(argument));
     }
-    const bool replaceable = Contains(name, "MODEL") && writes_model;
-    if (!replaceable && !Contains(name, "OUT")) ClaimInput(inputs_, argument);
+    return paths_.Add(name, argument, writes ? Role::kTableOut : Role::kTableIn);
   }
+  const std::string_view subject = SubjectOf(name);
+  const bool rewritten = std::ranges::any_of(all_names, [&](std::string_view other) {
+    return IsOutputName(other) && !Contains(other, "SPECIFIER") && SubjectOf(other) == subject;
+  });
+  paths_.Add(name, argument, writes ? Role::kFileOut : Role::kFileIn, rewritten ? subject : "");
 }
 
 std::vector<std::string> CommandLine::ParseList(const std::vector<std::string_view> &names) {
@@ -244,10 +271,12 @@ std::vector<std::string> CommandLine::ParseList(const std::vector<std::string_vi
   for (size_t i = 0, next = 0; i < names.size(); ++i) {
     if (next == given.size() || (*owners)[next] != i) arguments.emplace_back();
     for (; next < given.size() && (*owners)[next] == i; ++next) {
-      InContext(names[i],
-                [&] { CheckArgument(names[i], given[next], Contains(usage, "MODEL-OUT")); });
+      CheckArgument(names[i], given[next], names);
       arguments.push_back(given[next]);
     }
+  }
+  for (const auto &[name, flag] : flags_) {
+    if (flag.text != nullptr && !flag.text->empty()) paths_.Add("--" + name, *flag.text, flag.role);
   }
   return arguments;
 }

@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "matrix/io/file.h"
+#include "bin/paths.h"
 #include "matrix/io/table.h"
 
 namespace nnetkit {
@@ -32,9 +32,15 @@ class CommandLine {
   /// `example` is what follows the tool's name.
   void Describe(std::string_view summary, std::string_view example);
 
-  /// T is bool, int32, int64, float, double, std::string or Shard. Its value now is the default.
+  /// T is bool, int32, int64, float, double or Shard. Its value now is the default.
   template <class T>
-  void Flag(std::string_view name, T &value, std::string_view help);
+  void Flag(std::string_view name, T &value, std::string_view help) {
+    static_assert(!std::is_same_v<T, std::string>, "a flag of text needs a Role");
+    AddFlag(name, value, help);
+  }
+
+  /// Text, with what the tool does with it, so that Parse can check every path.
+  void Flag(std::string_view name, std::string &value, Role role, std::string_view help);
 
   /// A number that must lie in [least, most], if it is given.
   template <class T>
@@ -58,11 +64,14 @@ class CommandLine {
   /// Kaldi's flags that are accepted with any value and have no effect.
   void Ignore(std::initializer_list<std::string_view> names);
 
-  /// Sets the flags, and returns one argument for each name. The names also say what is wanted:
+  /// Sets the flags, checks all paths (see PathCheck), and returns one argument for each name. The
+  /// names also say what is wanted:
   ///   [NAME]          may be left out, and is then empty
-  ///   ...RSPECIFIER   an input table, whose file no output may overwrite
+  ///   ...RSPECIFIER   an input table
   ///   ...WSPECIFIER   an output table
-  ///   ...MODEL...     not a table; an input is protected too, unless there is a MODEL-OUT
+  ///   X-OUT, OUT.x    an output, which may replace the file X-IN
+  ///   any other       an input
+  /// The last two take a file or a table, but a name with MODEL or CONFIG in it takes only a file.
   template <class... Names>
   std::array<std::string, sizeof...(Names)> Parse(const Names &...names) {
     std::array<std::string, sizeof...(Names)> arguments;
@@ -72,6 +81,11 @@ class CommandLine {
 
   /// As Parse, but one name may end in "..." and take one argument or more.
   std::vector<std::string> ParseList(const std::vector<std::string_view> &names);
+
+  /// After Parse: checks a path that the tool has made up itself, with all the others.
+  void CheckPath(std::string_view label, const std::string &path, Role role) {
+    paths_.Add(label, path, role);
+  }
 
   /// After Parse: whether the user set this flag.
   bool Given(const std::string &name) const { return flags_.at(name).given; }
@@ -85,15 +99,20 @@ class CommandLine {
     bool is_bool = false;
     bool standard = false;
     bool given = false;
+    Role role = Role::kText;
+    const std::string *text = nullptr;
   };
 
+  template <class T>
+  void AddFlag(std::string_view name, T &value, std::string_view help);
   void AddChoice(std::string_view name, const std::vector<std::string> &words,
                  const std::string &initial, std::string_view help,
                  const std::function<void(size_t)> &choose);
   void SetFlag(std::string_view text);
   void ReadConfig(const std::string &path);
   std::vector<std::string> SetFlags();
-  void CheckArgument(std::string_view name, const std::string &argument, bool writes_model);
+  void CheckArgument(std::string_view name, const std::string &argument,
+                     const std::vector<std::string_view> &all_names);
   std::string Help(std::string_view usage) const;
 
   std::string tool_;
@@ -101,7 +120,7 @@ class CommandLine {
   std::string summary_;
   std::string example_;
   std::map<std::string, FlagInfo> flags_;
-  ReadClaim inputs_;
+  PathCheck paths_;
   std::string config_;
   int32 verbosity_ = 0;
   bool print_args_ = false;

@@ -21,7 +21,7 @@ constexpr BaseFloat kDefaultFinalShare = 0.01f;
 struct TrainFlags : CorpusFlags {
   void Register(CommandLine &command);
   /// Fills in the defaults that depend on other flags.
-  void Complete(const CommandLine &command, const std::string &model_out);
+  void Complete(CommandLine &command, const std::string &model_out);
 
   TrainOptions train;
   std::string valid_features;
@@ -52,11 +52,13 @@ void TrainFlags::Register(CommandLine &command) {
                   {"constant", Schedule::kConstant}},
                  "How the rate falls, after a short warm-up");
   command.Flag("srand", train.seed, "The seed of shuffling, cropping and dropout");
-  command.Flag("valid-feats", valid_features,
+  command.Flag("valid-feats", valid_features, Role::kTableIn,
                "An rspecifier of features to score after each epoch");
-  command.Flag("valid-targets", valid_targets, "Their targets; by default TARGETS-RSPECIFIER");
-  command.Flag("history", history, "Write each epoch's loss and accuracy to this TSV file");
-  command.Flag("checkpoint", train.checkpoint,
+  command.Flag("valid-targets", valid_targets, Role::kTableIn,
+               "Their targets; by default TARGETS-RSPECIFIER");
+  command.Flag("history", history, Role::kFileOut,
+               "Write each epoch's loss and accuracy to this TSV file");
+  command.Flag("checkpoint", train.checkpoint, Role::kFileOut,
                "By default MODEL-OUT.checkpoint, which is removed at the end; empty for none");
   command.Flag("checkpoint-steps", train.checkpoint_steps, 1, INT32_MAX,
                "Steps between checkpoints; each epoch ends with one too");
@@ -64,7 +66,7 @@ void TrainFlags::Register(CommandLine &command) {
   command.Flag("binary", binary, "Write a raw network in binary; a .mdl keeps its form");
 }
 
-void TrainFlags::Complete(const CommandLine &command, const std::string &model_out) {
+void TrainFlags::Complete(CommandLine &command, const std::string &model_out) {
   train.examples = examples;
   if (!command.Given("learning-rate") && train.optimizer.method == OptimizerOptions::Method::kSgd) {
     train.learning_rate = kDefaultSgdRate;
@@ -73,7 +75,10 @@ void TrainFlags::Complete(const CommandLine &command, const std::string &model_o
     train.final_learning_rate = train.learning_rate * kDefaultFinalShare;
   const bool is_file =
       model_out != "-" && !model_out.starts_with('|') && !model_out.starts_with("/dev/");
-  if (!command.Given("checkpoint") && is_file) train.checkpoint = model_out + ".checkpoint";
+  if (!command.Given("checkpoint") && is_file) {
+    train.checkpoint = model_out + ".checkpoint";
+    command.CheckPath("the checkpoint", train.checkpoint, Role::kFileOut);
+  }
   if (resume && train.checkpoint.empty()) Fail("--resume needs a --checkpoint");
   if (valid_features.empty() && !valid_targets.empty()) Fail("--valid-targets needs --valid-feats");
 }
@@ -175,8 +180,6 @@ void Train(CommandLine &command, std::string_view summary, const JoinCluster &jo
   LogNotes(model.nnet, graph);
   ResumeIfAsked(flags, trainer);
   const bool is_first_rank = cluster.Rank() == 0;
-  // An output that cannot be opened should stop the run now, and not at its end.
-  if (is_first_rank && !out.starts_with('|')) Output(out, Output::kAtomic).Flush();
 
   RunEpochs(flags, is_first_rank, trainer);
   trainer.Finish();

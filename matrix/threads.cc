@@ -1,19 +1,19 @@
 #include "matrix/threads.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
-#include <fstream>
 #include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "matrix/cores.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -59,19 +59,6 @@ class DenormalsFlushed {
 
   uint32 saved_ = FloatMode();
 };
-
-/// The affinity mask, within a container's CPU quota.
-int32 UsableCores() {
-  cpu_set_t mask;
-  int64 cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
-                                                              : std::thread::hardware_concurrency();
-  int64 quota = 0;
-  int64 period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, DivideUp(quota, period));
-  }
-  return static_cast<int32>(std::max<int64>(cores, 1));
-}
 
 thread_local ThreadSettings own_settings;
 

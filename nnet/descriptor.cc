@@ -58,9 +58,17 @@ void MoveInPlace(Term move, Term &term) {
   term = std::move(move);
 }
 
-/// Sum(a, b, c) is Sum(a, Sum(b, c)).
+/// Sum(a, b, c) is Sum(a, Sum(b, c)). A long list is halved first, so that the nesting stays low.
 Term SumOf(std::vector<Term> terms) {
-  CheckDepth(terms.size());
+  constexpr size_t kLongestChain = kMaxDescriptorDepth / 2;
+  if (terms.size() > kLongestChain) {
+    const std::move_iterator first(terms.begin()), last(terms.end());
+    const auto middle = first + std::ssize(terms) / 2;
+    Term sum{.kind = Kind::kSum};
+    sum.args.push_back(SumOf({first, middle}));
+    sum.args.push_back(SumOf({middle, last}));
+    return sum;
+  }
   while (terms.size() > 1) {
     Term sum{.kind = Kind::kSum};
     sum.args.assign(std::move_iterator(terms.end() - 2), std::move_iterator(terms.end()));

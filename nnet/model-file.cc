@@ -100,7 +100,10 @@ void WriteNnet(const Nnet &nnet, TokenWriter &writer) {
   for (int32 c = 0; c < nnet.NumComponents(); ++c) {
     writer.WriteToken("<ComponentName>");
     writer.WriteToken(nnet.ComponentName(c));
-    nnet.GetComponent(c).Write(writer);
+    InContext("will not write component " + Quoted(nnet.ComponentName(c)), [&] {
+      TokenWriter finite = writer.FiniteOnly();
+      nnet.GetComponent(c).Write(finite);
+    });
     EndTextLine(writer);
   }
   writer.WriteToken("</Nnet3>");
@@ -145,7 +148,8 @@ void WriteModel(const Model &model, const std::string &wxfilename, bool binary) 
   writer.WriteToken("<RightContext>");
   writer.Write(acoustic.right_context);
   writer.WriteToken("<Priors>");
-  writer.Write(ConstVectorView(acoustic.priors));
+  InContext("will not write the priors",
+            [&] { writer.FiniteOnly().Write(ConstVectorView(acoustic.priors)); });
   output.Close();
 }
 

@@ -49,7 +49,9 @@ const Winograd *WinogradFor(const cu::Product &product) {
 
 void RunInOpenBlas(const cu::MatMul &matmul, int32 depth) {
   static std::once_flag single_threaded;  // Its threads would compete with the pool's.
-  std::call_once(single_threaded, openblas_set_num_threads, 1);
+  std::call_once(single_threaded, [] {
+    if (openblas_get_num_threads() > 1) openblas_set_num_threads(1);
+  });
   const auto form = [](bool transpose) { return transpose ? CblasTrans : CblasNoTrans; };
   const auto leading = [](CuConstView matrix) {
     return static_cast<blasint>(std::max<int64>({matrix.stride, matrix.cols, 1}));

@@ -9,6 +9,7 @@
 #include "matrix/error.h"
 #include "matrix/features/wave.h"
 #include "matrix/io/file.h"
+#include "matrix/io/specifier.h"
 
 namespace nnetkit {
 namespace {
@@ -33,6 +34,7 @@ File ScratchFile() {
 
 FeaturePipeline::FeaturePipeline(const std::string &wav_rspecifier, PipelineOptions options)
     : options_(std::move(options)),
+      permissive_(Specifier::ForReading(wav_rspecifier).permissive),
       extractor_(options_.features),
       utt2spk_(OpenIfGiven<std::string>(options_.utt2spk)),
       warps_(OpenIfGiven<float>(options_.vtln_map)),
@@ -54,19 +56,22 @@ std::string FeaturePipeline::SpeakerOf(const std::string &key) {
   return speakers_.emplace(key, utt2spk_->Value(key)).first->second;
 }
 
-void FeaturePipeline::MatchSampleRate(Utterance &utterance) const {
+std::string FeaturePipeline::MatchSampleRate(Utterance &utterance) const {
   constexpr int64 kLargestUpsampling = 100;
   const auto wanted = static_cast<int32>(std::lround(options_.features.sample_frequency));
-  if (utterance.sample_rate == wanted) return;
+  if (utterance.sample_rate == wanted) return "";
   const bool down = utterance.sample_rate > wanted;
   if (!(down ? options_.allow_downsample : options_.allow_upsample)) {
-    Fail("the audio is at {} Hz but --sample-frequency is {}; change it, or give --allow-{}sample",
-         utterance.sample_rate, wanted, down ? "down" : "up");
+    return fmt::format(
+        "the audio is at {} Hz but --sample-frequency is {}; change it, or give --allow-{}sample",
+        utterance.sample_rate, wanted, down ? "down" : "up");
   }
   if (wanted > kLargestUpsampling * utterance.sample_rate) {
-    Fail("the audio is at {} Hz, too far below {} to resample", utterance.sample_rate, wanted);
+    return fmt::format("the audio is at {} Hz, too far below {} to resample", utterance.sample_rate,
+                       wanted);
   }
   utterance.samples = Resample(utterance.samples, utterance.sample_rate, wanted);
+  return "";
 }
 
 std::optional<TableEntry<Matrix>> FeaturePipeline::Next(const Listener &listener) {
@@ -82,8 +87,12 @@ std::optional<TableEntry<Matrix>> FeaturePipeline::Next(const Listener &listener
       listener.skipped(key, fmt::format("its {} s are less than --min-duration", seconds));
       continue;
     }
+    if (const std::string objection = MatchSampleRate(utterance); !objection.empty()) {
+      if (!permissive_) Fail("utterance {}: {}", key, objection);
+      listener.skipped(key, objection);
+      continue;
+    }
     Matrix features = InContext("utterance " + key, [&] {
-      MatchSampleRate(utterance);
       Dither(utterance.samples, options_.dither, options_.seed, key);
       const float warp = warps_ ? warps_->Value(SpeakerOf(key)) : options_.vtln_warp;
       return extractor_.Compute(utterance.samples, warp);

@@ -52,12 +52,14 @@ class FeaturePipeline {
  private:
   bool InShard(const std::string &key, int64 recording);
   std::string SpeakerOf(const std::string &key);
-  void MatchSampleRate(Utterance &utterance) const;
+  /// Why it cannot, or nothing.
+  std::string MatchSampleRate(Utterance &utterance) const;
   /// The features of the next utterance that has any, before normalisation.
   std::optional<TableEntry<Matrix>> Next(const Listener &listener);
   void RunBySpeaker(const Listener &listener);
 
   PipelineOptions options_;
+  bool permissive_;
   FeatureExtractor extractor_;
   std::unique_ptr<RandomAccessReader<std::string>> utt2spk_;
   std::unique_ptr<RandomAccessReader<float>> warps_;

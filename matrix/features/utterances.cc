@@ -13,6 +13,7 @@ extern template class RandomAccessReader<Wave>;
 namespace {
 
 constexpr double kToTheEnd = -1;
+constexpr int64 kMostKeptSamples = int64{1} << 28;  // 1 GiB
 
 struct Segment {
   std::string key;
@@ -45,7 +46,9 @@ struct UtteranceReader::State {
     ForEachLine(Input(options.segments), [&](std::string_view line) {
       Segment segment = ParseSegment(line, options.channel);
       const int64 number = numbers.emplace(segment.recording, numbers.size()).first->second;
-      if (wanted(segment.key, number)) segments.push_back(std::move(segment));
+      if (!wanted(segment.key, number)) return;
+      ++uses_left[segment.recording];
+      segments.push_back(std::move(segment));
     });
   }
 
@@ -86,7 +89,27 @@ struct UtteranceReader::State {
                    wave->samples.View().RowRange(first, sample(end) - first), segment.channel);
   }
 
-  std::optional<Utterance> NextWhole(TableSource &source) {
+  /// A recording whose segments are not together is kept for the later ones, while there is room.
+  Utterance NextSegment(RandomAccessReader<Wave> &table) {
+    const Segment &segment = segments[next++];
+    const std::string &name = segment.recording;
+    const auto known = kept.find(name);
+    const Wave *wave = known != kept.end() ? &known->second : table.Find(name);
+    Utterance utterance = Cut(segment, wave);
+    const int64 size = wave == nullptr ? 0 : wave->samples.View().Size();
+    const bool wanted_again = --uses_left[name] > 0;
+    if (known != kept.end() && !wanted_again) {
+      kept.erase(known);
+      kept_samples -= size;
+    } else if (known == kept.end() && wave != nullptr && wanted_again &&
+               segments[next].recording != name && kept_samples + size <= kMostKeptSamples) {
+      kept.emplace(name, *wave);
+      kept_samples += size;
+    }
+    return utterance;
+  }
+
+  std::optional<Utterance> NextWhole(TypedSource<Wave> &source) {
     Wave wave;
     std::string key;
     bool found = false;
@@ -96,7 +119,7 @@ struct UtteranceReader::State {
     while (!found && next < std::ssize(lines)) {
       const ScriptLine &line = *lines[next++];
       key = line.key;
-      found = source.TryLoad(line, ReadInto(wave));
+      found = source.TryValue(line, wave);
     }
     if (!found) return std::nullopt;
     return Extract(key, wave.sample_rate, wave.samples, options.channel);
@@ -108,12 +131,15 @@ struct UtteranceReader::State {
   bool warned_of_channels = false;
 
   // Without segments.
-  std::optional<TableSource> whole;
+  std::optional<TypedSource<Wave>> whole;
   std::vector<const ScriptLine *> lines;
 
   // With segments.
   std::optional<RandomAccessReader<Wave>> recordings;
   std::vector<Segment> segments;
+  std::unordered_map<std::string, int64> uses_left;
+  std::unordered_map<std::string, Wave> kept;
+  int64 kept_samples = 0;
   ReadClaim claim;
 };
 
@@ -139,12 +165,11 @@ std::optional<Utterance> UtteranceReader::Next() {
   State &state = *state_;
   if (state.whole) return state.NextWhole(*state.whole);
   if (!state.recordings || state.next == std::ssize(state.segments)) return std::nullopt;
-  const Segment &segment = state.segments[state.next++];
-  return state.Cut(segment, state.recordings->Find(segment.recording));
+  return state.NextSegment(*state.recordings);
 }
 
 std::optional<int64> UtteranceReader::Size() const {
-  const std::optional<TableSource> &whole = state_->whole;
+  const std::optional<TypedSource<Wave>> &whole = state_->whole;
   if (whole && !whole->IsScript()) return std::nullopt;
   return state_->lines.size() + state_->segments.size();
 }

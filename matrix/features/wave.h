@@ -12,7 +12,8 @@ struct Wave {
   Matrix samples;
 };
 
-/// Any format that libsndfile knows; inside an archive, WAV.
+/// Any format that libsndfile knows; inside an archive, WAV, or a file as ESPnet wraps it.
+/// A file is read to its true end, and refused if it holds less than it promises.
 void ReadValue(Input &input, Wave &wave);
 
 /// Band-limited interpolation, with a Hann-windowed sinc of six zero crossings a side.

@@ -10,11 +10,13 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <mutex>
 #include <system_error>
 
 #include "matrix/error.h"
+#include "matrix/io/table.h"
 #include "matrix/text.h"
 
 namespace nnetkit {
@@ -74,12 +76,17 @@ int SpawnShell(std::string command, int descriptor, int stream, pid_t &child) {
 
 struct Claims {
   std::mutex mutex;
-  std::set<const ReadClaim *> all;
+  std::set<const ReadClaim *> reads;
+  std::set<const WriteClaim *> writes;
 };
 
 Claims &TheClaims() {
   static Claims claims;
   return claims;
+}
+
+[[noreturn]] void FailOverwrite(const std::string &path) {
+  Fail("will not overwrite {}: it is also an input", path);
 }
 
 }  // namespace
@@ -88,7 +95,7 @@ void FailSystem(std::string_view action, std::string_view name) {
   Fail("{} {}: {}", action, name, std::generic_category().message(errno));
 }
 
-void SetAllowPipes(bool allow) { pipes_allowed = allow; }
+void AllowPipes(bool allow) { pipes_allowed = allow; }
 
 File File::Standard(Direction direction) {
   const bool read = direction == kRead;
@@ -111,6 +118,11 @@ File File::Command(const std::string &command, Direction direction) {
 
 File::File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {
   if (descriptor < 0) FailSystem("cannot open", name_);
+  // In the place of a standard stream that was closed, the file would get that stream's messages.
+  if (descriptor > STDERR_FILENO) return;
+  descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  close(descriptor);
+  if (descriptor_ < 0) FailSystem("cannot open", name_);
 }
 
 File::File(File &&other) noexcept
@@ -135,6 +147,21 @@ size_t File::ReadSome(char *data, size_t size) {
   if (count < 0) FailSystem("cannot read", name_);
   if (count == 0 && IsCommand()) Close();
   return count;
+}
+
+void File::Seek(int64 position) {
+  if (lseek(descriptor_, position, SEEK_SET) < 0) FailSystem("cannot seek in", name_);
+}
+
+void File::ReadAt(int64 position, char *data, size_t size) const {
+  for (size_t done = 0; done < size;) {
+    const ssize_t count = Retrying([&] {
+      return pread(descriptor_, data + done, size - done, position + static_cast<int64>(done));
+    });
+    if (count < 0) FailSystem("cannot read", name_);
+    if (count == 0) Fail("the file was cut short while in use");
+    done += count;
+  }
 }
 
 void File::Write(std::string_view bytes) {
@@ -166,6 +193,19 @@ int File::WaitForCommand() {
   return status;
 }
 
+std::string FolderOf(const std::string &path) { return path.substr(0, path.rfind('/') + 1); }
+
+std::string FollowLinks(std::string path) {
+  constexpr int kMostLinks = 40;
+  std::string target(PATH_MAX, '\0');
+  for (int i = 0; i < kMostLinks; ++i) {
+    const ssize_t size = readlink(path.c_str(), target.data(), target.size());
+    if (size < 0) break;
+    path = (target[0] == '/' ? "" : FolderOf(path)) + target.substr(0, size);
+  }
+  return path;
+}
+
 std::optional<FileId> IdentifyFile(const std::string &path) {
   struct stat info {};
   if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return std::nullopt;
@@ -174,15 +214,16 @@ std::optional<FileId> IdentifyFile(const std::string &path) {
 
 ReadClaim::ReadClaim() {
   const std::lock_guard lock(TheClaims().mutex);
-  TheClaims().all.insert(this);
+  TheClaims().reads.insert(this);
 }
 
 ReadClaim::~ReadClaim() {
   const std::lock_guard lock(TheClaims().mutex);
-  TheClaims().all.erase(this);
+  TheClaims().reads.erase(this);
 }
 
 void ReadClaim::Add(const std::string &path) {
+  if (WriteClaim::Covers(path)) FailOverwrite(path);
   const std::optional<FileId> file = IdentifyFile(path);
   const std::lock_guard lock(TheClaims().mutex);
   if (file) files_.insert(*file);
@@ -191,13 +232,42 @@ void ReadClaim::Add(const std::string &path) {
 bool ReadClaim::Covers(const std::string &path) {
   const std::optional<FileId> file = IdentifyFile(path);
   const std::lock_guard lock(TheClaims().mutex);
-  return file && std::ranges::any_of(TheClaims().all, [&](const ReadClaim *claim) {
+  return file && std::ranges::any_of(TheClaims().reads, [&](const ReadClaim *claim) {
            return claim->files_.contains(*file);
          });
 }
 
+WriteClaim::WriteClaim() {
+  const std::lock_guard lock(TheClaims().mutex);
+  TheClaims().writes.insert(this);
+}
+
+WriteClaim::~WriteClaim() {
+  const std::lock_guard lock(TheClaims().mutex);
+  TheClaims().writes.erase(this);
+}
+
+void WriteClaim::Add(const std::string &path) {
+  RefuseClaimed(path);
+  // A file that does not exist yet can be no input.
+  if (!IdentifyFile(path)) return;
+  const std::lock_guard lock(TheClaims().mutex);
+  paths_.push_back(path);
+}
+
+bool WriteClaim::Covers(const std::string &path) {
+  const std::lock_guard lock(TheClaims().mutex);
+  for (const WriteClaim *claim : TheClaims().writes) {
+    for (const std::string &output : claim->paths_) {
+      const std::optional<FileId> file = IdentifyFile(output);
+      if (file && file == IdentifyFile(path)) return true;
+    }
+  }
+  return false;
+}
+
 void RefuseClaimed(const std::string &path) {
-  if (ReadClaim::Covers(path)) Fail("will not overwrite {}: it is also an input", path);
+  if (ReadClaim::Covers(path)) FailOverwrite(path);
 }
 
 }  // namespace nnetkit

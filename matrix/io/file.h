@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "matrix/view.h"
 
@@ -16,9 +17,6 @@ namespace nnetkit {
 
 /// Throws "`action` `name`: " and the text of errno.
 [[noreturn]] void FailSystem(std::string_view action, std::string_view name);
-
-/// Whether "command |" and "| command" may be run, in the whole process. At first they may.
-void SetAllowPipes(bool allow);
 
 /// An open file or standard stream, or our end of a pipe to a shell command.
 class File {
@@ -39,6 +37,9 @@ class File {
 
   /// Waits for at least one byte. At the end, returns 0, or throws if the command failed.
   size_t ReadSome(char *data, size_t size);
+  void Seek(int64 position);
+  /// Reads exactly `size` bytes of a regular file, and leaves its position alone.
+  void ReadAt(int64 position, char *data, size_t size) const;
   /// A reader that has gone is an error, never a signal.
   void Write(std::string_view bytes);
   /// Throws if data was lost or the command failed.
@@ -51,6 +52,12 @@ class File {
   std::string name_;
   pid_t child_ = 0;
 };
+
+/// With its final slash; empty for a bare name.
+std::string FolderOf(const std::string &path);
+
+/// Unlike realpath, this also follows a link to a file that does not exist yet.
+std::string FollowLinks(std::string path);
 
 /// The device and inode, which are the same under every name of a file.
 using FileId = std::pair<uint64, uint64>;
@@ -65,11 +72,28 @@ class ReadClaim {
   ReadClaim(const ReadClaim &) = delete;
   ~ReadClaim();
 
+  /// Throws if a WriteClaim covers `path`.
   void Add(const std::string &path);
   static bool Covers(const std::string &path);
 
  private:
   std::set<FileId> files_;
+};
+
+/// The outputs to come. While it lives, a ReadClaim on one is refused, so that the clash shows when
+/// the input is opened and not after the work.
+class WriteClaim {
+ public:
+  WriteClaim();
+  WriteClaim(const WriteClaim &) = delete;
+  ~WriteClaim();
+
+  /// Throws if a ReadClaim covers `path`.
+  void Add(const std::string &path);
+  static bool Covers(const std::string &path);
+
+ private:
+  std::vector<std::string> paths_;  // Not identities, which change when a file is replaced.
 };
 
 /// Throws if a ReadClaim covers `path`.

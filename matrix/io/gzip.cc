@@ -12,6 +12,7 @@ constexpr int kGzipWindowBits = MAX_WBITS + 16;
 constexpr int kMemoryLevel = 8;
 constexpr size_t kBufferSize = 1 << 16;
 constexpr size_t kLargestStep = 1 << 30;  // zlib counts in 32 bits.
+constexpr int64 kIndexSpacing = 1 << 17;
 
 Bytef *AsBytes(std::string_view bytes) {
   return reinterpret_cast<Bytef *>(const_cast<char *>(bytes.data()));
@@ -19,7 +20,7 @@ Bytef *AsBytes(std::string_view bytes) {
 
 }  // namespace
 
-GzipReader::GzipReader(std::string_view start) : packed_(start) {
+GzipReader::GzipReader(std::string_view start) : packed_(start), packed_end_(std::ssize(start)) {
   packed_.resize(std::max(start.size(), kBufferSize));
   stream_.next_in = AsBytes(packed_);
   stream_.avail_in = start.size();
@@ -27,6 +28,7 @@ GzipReader::GzipReader(std::string_view start) : packed_(start) {
 }
 
 size_t GzipReader::ReadSome(File &file, char *data, size_t size) {
+  if (index_) NotePlace();
   size = std::min(size, kLargestStep);
   stream_.next_out = AsBytes({data, size});
   stream_.avail_out = size;
@@ -34,7 +36,12 @@ size_t GzipReader::ReadSome(File &file, char *data, size_t size) {
     if (stream_.avail_in == 0) {
       stream_.next_in = AsBytes(packed_);
       stream_.avail_in = file.ReadSome(packed_.data(), packed_.size());
+      packed_end_ += stream_.avail_in;
       if (stream_.avail_in == 0 && !inside_member_) break;
+    }
+    if (!inside_member_ && *stream_.next_in == 0) {
+      ++stream_.next_in, --stream_.avail_in;
+      continue;
     }
     const int status = inflate(&stream_, Z_NO_FLUSH);
     inside_member_ = status != Z_STREAM_END;
@@ -46,7 +53,43 @@ size_t GzipReader::ReadSome(File &file, char *data, size_t size) {
       Fail("the gzip data is damaged: {}", stream_.msg == nullptr ? zError(status) : stream_.msg);
     }
   }
+  position_ += static_cast<int64>(size - stream_.avail_out);
   return size - stream_.avail_out;
+}
+
+void GzipReader::NotePlace() {
+  const std::lock_guard lock(index_->mutex);
+  const auto after = index_->places.upper_bound(position_);
+  const int64 before = after == index_->places.begin() ? 0 : std::prev(after)->first;
+  if (position_ - before < kIndexSpacing) return;
+  GzipIndex::Place &place = index_->places[position_];
+  place.packed_position = packed_end_ - stream_.avail_in;
+  place.inside_member = inside_member_;
+  if (inflateCopy(&place.stream, &stream_) != Z_OK) index_->places.erase(position_);
+}
+
+int64 GzipReader::Approach(File &file, int64 position) {
+  const auto restart = [&](int64 unpacked, int64 packed, bool inside_member) {
+    file.Seek(packed);
+    stream_.avail_in = 0;
+    position_ = unpacked;
+    packed_end_ = packed;
+    inside_member_ = inside_member;
+  };
+  if (position < position_) {
+    inflateReset(&stream_);
+    restart(0, 0, true);
+  }
+  if (!index_) return position_;
+  const std::lock_guard lock(index_->mutex);
+  const auto after = index_->places.upper_bound(position);
+  if (after != index_->places.begin() && std::prev(after)->first > position_) {
+    auto &[unpacked, place] = *std::prev(after);
+    inflateEnd(&stream_);
+    if (inflateCopy(&stream_, &place.stream) != Z_OK) throw std::bad_alloc();
+    restart(unpacked, place.packed_position, place.inside_member);
+  }
+  return position_;
 }
 
 GzipWriter::GzipWriter() : packed_(kBufferSize, '\0') {

@@ -1,7 +1,6 @@
 #include "matrix/io/input.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -58,15 +57,17 @@ Input::Input(Input &&) noexcept = default;
 Input &Input::operator=(Input &&) noexcept = default;
 Input::~Input() = default;
 
-Input::Input(const std::string &rxfilename) : buffer_(kBufferSize, '\0') {
-  const InputName name(rxfilename);
-  name_ = name.kind == InputName::kStandard ? "standard input" : Trim(rxfilename);
-  file_ = std::make_unique<File>(Open(name));
+Input::Input(const std::string &rxfilename) : Input(InputName(rxfilename), Trim(rxfilename)) {}
+
+Input::Input(const InputName &source, std::string_view name)
+    : name_(source.kind == InputName::kStandard ? "standard input" : name),
+      file_(std::make_unique<File>(Open(source))),
+      buffer_(kBufferSize, '\0') {
   size_ = file_->Size();
   Peek();  // A directory or a failing command names itself.
   InContext(name_, [&] {
     ReadSignatures();
-    if (name.offset > 0) Seek(name.offset);
+    if (source.offset > 0) Seek(source.offset);
   });
 }
 
@@ -149,19 +150,16 @@ bool Input::Holds(uint64 size) const {
 }
 
 void Input::Seek(int64 position) {
-  const auto restart_at = [&](int64 byte) {
-    if (lseek(file_->Descriptor(), byte, SEEK_SET) < 0) FailSystem("cannot seek in", name_);
-    buffer_position_ = byte;
-    next_ = end_ = 0;
-  };
   const auto buffered_end = [&] { return buffer_position_ + static_cast<int64>(end_); };
 
-  if (gzip_ && position < buffer_position_) {
-    restart_at(0);
-    gzip_ = std::make_unique<GzipReader>("");
+  if (gzip_ && (position < buffer_position_ || position > buffered_end())) {
+    buffer_position_ = gzip_->Approach(*file_, position);
+    next_ = end_ = 0;
   } else if (size_ && position < *size_ &&
              (position < buffer_position_ || position > buffered_end())) {
-    restart_at(position);
+    file_->Seek(position);
+    buffer_position_ = position;
+    next_ = end_ = 0;
   }
   const bool beyond_file = size_ && position >= *size_;
   while (beyond_file || position >= buffered_end()) {
@@ -170,6 +168,12 @@ void Input::Seek(int64 position) {
   }
   next_ = position - buffer_position_;
 }
+
+void Input::ReadAt(int64 position, char *data, size_t size) const {
+  file_->ReadAt(position, data, size);
+}
+
+void Input::UseIndex(std::shared_ptr<GzipIndex> index) { gzip_->UseIndex(std::move(index)); }
 
 void Input::Close() {
   // A verdict comes only at the end. A command that is cut off before it may fail for that alone.

@@ -12,6 +12,7 @@ namespace nnetkit {
 
 class File;
 class GzipReader;
+struct GzipIndex;
 
 inline constexpr size_t kMaxLineLength = 1 << 24;
 
@@ -31,6 +32,8 @@ struct InputName {
 class Input {
  public:
   explicit Input(const std::string &rxfilename);
+  /// `name` is for messages.
+  Input(const InputName &source, std::string_view name);
   static Input FromBytes(std::string bytes);
   Input(Input &&) noexcept;
   Input &operator=(Input &&) noexcept;
@@ -70,8 +73,14 @@ class Input {
 
   /// Counts unpacked bytes.
   int64 Position() const { return buffer_position_ + static_cast<int64>(next_); }
-  /// For files only. In a gzipped one, going back means unpacking from the start.
+  /// For files only. In a gzipped one, going back means unpacking from a place in its index.
   void Seek(int64 position);
+  /// For plain files only. Leaves the position alone.
+  void ReadAt(int64 position, char *data, size_t size) const;
+
+  bool IsGzipped() const { return gzip_ != nullptr; }
+  /// For gzipped files only. Inputs of one file may share an index, which grows as they read.
+  void UseIndex(std::shared_ptr<GzipIndex> index);
 
   /// Throws if the command failed or gzip's checksum is wrong. A long remainder is left unchecked.
   void Close();

@@ -2,15 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-#include <climits>
-#include <cstdio>
-#include <random>
 
 #include "matrix/error.h"
 #include "matrix/io/file.h"
 #include "matrix/io/gzip.h"
+#include "matrix/io/replacement.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
 
@@ -20,21 +16,6 @@ namespace {
 constexpr size_t kBufferSize = 1 << 16;
 constexpr int kCreateFlags = O_WRONLY | O_CREAT | O_CLOEXEC;
 constexpr mode_t kCreateMode = 0666;
-
-/// With its final slash; empty for a bare name.
-std::string FolderOf(const std::string &path) { return path.substr(0, path.rfind('/') + 1); }
-
-/// Unlike realpath, this also follows a link to a file that does not exist yet.
-std::string FollowLinks(std::string path) {
-  constexpr int kMostLinks = 40;
-  std::string target(PATH_MAX, '\0');
-  for (int i = 0; i < kMostLinks; ++i) {
-    const ssize_t size = readlink(path.c_str(), target.data(), target.size());
-    if (size < 0) break;
-    path = (target[0] == '/' ? "" : FolderOf(path)) + target.substr(0, size);
-  }
-  return path;
-}
 
 }  // namespace
 
@@ -63,21 +44,12 @@ File Output::OpenFile(Mode mode) {
   if (mode == kStream || (exists && !S_ISREG(old.st_mode))) {
     return {open(name_.c_str(), kCreateFlags | O_TRUNC, kCreateMode), name_};
   }
-  // A rename would replace even a file that its owner has write-protected.
-  if (exists && access(name_.c_str(), W_OK) != 0) FailSystem("cannot open", name_);
-  final_path_ = FollowLinks(name_);
-  const std::string temporary = fmt::format("{}.{:08x}.tmp", final_path_, std::random_device()());
-  File file(open(temporary.c_str(), kCreateFlags | O_EXCL, kCreateMode), name_);
-  temporary_path_ = temporary;
-  if (exists) fchmod(file.Descriptor(), old.st_mode & ACCESSPERMS);
-  return file;
+  replacement_ = std::make_unique<Replacement>(name_);
+  return replacement_->Open();
 }
 
 Output::~Output() {
-  if (!temporary_path_.empty()) {
-    unlink(temporary_path_.c_str());
-    return;
-  }
+  if (replacement_) return;
   try {
     Close();
   } catch (const std::exception &error) {
@@ -122,13 +94,7 @@ void Output::Close() {
   Flush();
   const std::unique_ptr<File> file = std::move(file_);
   if (gzip_) gzip_->Finish(*file);
-  const bool atomic = !temporary_path_.empty();
-  if (atomic && fsync(file->Descriptor()) != 0) FailSystem("cannot write", name_);
-  file->Close();
-  if (atomic && std::rename(temporary_path_.c_str(), final_path_.c_str()) != 0) {
-    FailSystem("cannot replace", name_);
-  }
-  temporary_path_.clear();
+  replacement_ ? replacement_->Commit(*file) : file->Close();
 }
 
 }  // namespace nnetkit

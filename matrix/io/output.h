@@ -10,6 +10,7 @@ namespace nnetkit {
 
 class File;
 class GzipWriter;
+class Replacement;
 
 /// Buffered bytes to a file, "-" or "| command". A name that ends in ".gz" is gzipped. Errors name
 /// the output, and some appear only in Close.
@@ -42,11 +43,10 @@ class Output {
 
   std::string name_;
   std::string *memory_ = nullptr;
+  std::unique_ptr<Replacement> replacement_;
   std::unique_ptr<File> file_;
   std::unique_ptr<GzipWriter> gzip_;
   std::string pending_;
-  std::string temporary_path_;
-  std::string final_path_;
   int64 position_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "matrix/io/table-parts.h"
 #include "matrix/io/table-source.h"
 #include "matrix/io/table-values.h"
 #include "matrix/io/table.h"
@@ -14,17 +15,67 @@ namespace nnetkit {
 
 template <class T>
 ValueReader ReadInto(T &value) {
-  return [&value](Input &input, const std::optional<std::string> &range) {
-    ReadValue(input, value);
-    if (range) SelectRange(value, *range);
-  };
+  return [&value](Input &input) { ReadValue(input, value); };
 }
+
+/// A TableSource whose values are of the type T.
+template <class T>
+class TypedSource : public TableSource {
+ public:
+  using TableSource::TableSource;
+
+  /// What the line's range selects or, with `rows`, only those rows of that.
+  T Value(const ScriptLine &line, std::optional<Part::Span> rows = std::nullopt) const {
+    T value{};
+    if (!line.range && !rows) {
+      Load(line, ReadInto(value));
+      return value;
+    }
+    const Part part = {line.range, rows.value_or(Part::Span())};
+    std::shared_ptr<const T> whole = wholes_.Find(line.location);
+    if (!whole)
+      Load(line, [&](Input &input) { whole = ReadRowsOrWhole(input, line, part, value); });
+    InContext(Describe(line.key), [&] {
+      if (whole) value = SelectRows(*whole, part);
+      KeepColumns(value, part);
+    });
+    return value;
+  }
+
+  bool TryValue(const ScriptLine &line, T &value) const {
+    return Try([&] { value = Value(line); });
+  }
+
+  [[noreturn]] void FailRepeated(const std::string &key) const {
+    Fail("{}: the key {} occurs twice", Name(), Quoted(key));
+  }
+
+ private:
+  /// Null if it could read just the part's rows into `rows`.
+  std::shared_ptr<const T> ReadRowsOrWhole(Input &input, const ScriptLine &line, const Part &part,
+                                           T &rows) const {
+    if (auto bytes = CutRows(input, part, std::is_same_v<T, std::vector<int32>>)) {
+      Input cut = Input::FromBytes(std::move(*bytes));
+      ReadValue(cut, rows);
+      return nullptr;
+    }
+    const int64 start = input.Position();
+    const auto whole = std::make_shared<T>();
+    ReadValue(input, *whole);
+    const int64 stored_bytes = input.Position() - start;
+    if (start == 0) input.Close();  // What a command gave is not kept if the command then fails.
+    wholes_.Add(line.location, whole, stored_bytes);
+    return whole;
+  }
+
+  mutable WholeValues<T> wholes_;
+};
 
 template <class T>
 struct SequentialReader<T>::State {
   State(const std::string &rspecifier, Shard shard) : source(rspecifier), shard(shard) {}
 
-  TableSource source;
+  TypedSource<T> source;
   Shard shard;
   int64 position = 0;
 };
@@ -51,7 +102,7 @@ std::optional<TableEntry<T>> SequentialReader<T>::Next() {
   while (source.IsScript() && position < std::ssize(source.Lines())) {
     const ScriptLine &line = source.Lines()[position];
     entry.key = line.key;
-    if (shard.Contains(position++) && source.TryLoad(line, read)) return entry;
+    if (shard.Contains(position++) && source.TryValue(line, entry.value)) return entry;
   }
   return std::nullopt;
 }
@@ -67,19 +118,15 @@ template <class T>
 struct RandomAccessReader<T>::State {
   explicit State(const std::string &rspecifier) : source(rspecifier) {
     for (const ScriptLine &line : source.Lines()) {
-      if (!lines.emplace(line.key, &line).second) FailRepeated(line.key);
+      if (!lines.emplace(line.key, &line).second) source.FailRepeated(line.key);
     }
-  }
-
-  [[noreturn]] void FailRepeated(const std::string &key) const {
-    Fail("{}: the key {} occurs twice", source.Name(), Quoted(key));
   }
 
   void LoadFromScript(const std::string &key) {
     values.clear();
     const auto line = lines.find(key);
     T value{};
-    if (line != lines.end() && source.TryLoad(*line->second, ReadInto(value))) {
+    if (line != lines.end() && source.TryValue(*line->second, value)) {
       values.emplace(key, std::move(value));
     }
   }
@@ -92,10 +139,15 @@ struct RandomAccessReader<T>::State {
     }
     if (options.once) values.erase(last_request);
     if (options.called_sorted) values.erase(values.begin(), values.lower_bound(key));
-    while (!values.contains(key) && !(options.sorted && last_read >= key)) {
+    // A file of small values is read whole, so that a second entry for a key is not overlooked.
+    constexpr bool kSmall =
+        std::is_scalar_v<T> || std::is_same_v<T, std::string> || std::is_same_v<T, Vector>;
+    const bool to_the_end = kSmall && !options.sorted && !options.called_sorted && !options.once &&
+                            source.IsPlainArchive();
+    while (to_the_end || (!values.contains(key) && !(options.sorted && last_read >= key))) {
       TableEntry<T> entry{};
       if (!source.ReadNext(entry.key, ReadInto(entry.value))) return;
-      if (entry.key == last_read || values.contains(entry.key)) FailRepeated(entry.key);
+      if (entry.key == last_read || values.contains(entry.key)) source.FailRepeated(entry.key);
       if (options.sorted && entry.key < last_read) {
         Fail("{}: {} follows {}, against the option s; sort with LC_ALL=C", source.Name(),
              Quoted(entry.key), Quoted(last_read));
@@ -107,7 +159,7 @@ struct RandomAccessReader<T>::State {
     }
   }
 
-  TableSource source;
+  TypedSource<T> source;
   std::unordered_map<std::string_view, const ScriptLine *> lines;
   std::map<std::string, T> values;
   std::string last_request;
@@ -143,7 +195,7 @@ struct IndexedTable<T>::State {
   explicit State(const std::string &rspecifier) : source(rspecifier) {
     T value{};
     for (const ScriptLine &line : source.Lines()) {
-      if (!source.Options().permissive || source.TryLoad(line, ReadInto(value))) {
+      if (!source.Options().permissive || source.TryValue(line, value)) {
         lines.push_back(line);
       }
     }
@@ -155,7 +207,7 @@ struct IndexedTable<T>::State {
     for (const ScriptLine &line : lines) numbers.emplace(line.key, &line - lines.data());
   }
 
-  TableSource source;
+  TypedSource<T> source;
   std::vector<ScriptLine> lines;
   std::unordered_map<std::string_view, int64> numbers;
   std::vector<T> values;  ///< Empty if the lines have locations.
@@ -185,12 +237,23 @@ std::optional<int64> IndexedTable<T>::Find(const std::string &key) const {
 }
 
 template <class T>
+void IndexedTable<T>::RequireUniqueKeys() const {
+  for (int64 index = 0; index < Size(); ++index) {
+    if (Find(Key(index)) != index) state_->source.FailRepeated(Key(index));
+  }
+}
+
+template <class T>
 T IndexedTable<T>::Load(int64 index) const {
   if (!state_->values.empty()) return state_->values.at(index);
-  T value{};
-  LocationCache cache;
-  state_->source.Load(state_->lines.at(index), ReadInto(value), cache);
-  return value;
+  return state_->source.Value(state_->lines.at(index));
+}
+
+template <class T>
+T IndexedTable<T>::LoadRows(int64 index, int32 first, int32 count) const {
+  const Part::Span rows = {first, count};
+  if (!state_->values.empty()) return SelectRows(state_->values.at(index), {.window = rows});
+  return state_->source.Value(state_->lines.at(index), rows);
 }
 
 }  // namespace nnetkit

@@ -1,8 +1,10 @@
 #include "matrix/io/table-source.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "matrix/error.h"
+#include "matrix/io/gzip.h"
 #include "matrix/io/table-values.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
@@ -57,21 +59,35 @@ void ClaimInput(ReadClaim &claim, std::string_view rxfilename) {
   if (name.kind == InputName::kStandard) claim.Add("/dev/stdin");
 }
 
+std::unique_ptr<Input> LocationCache::OpenArchive(InputName name) {
+  const int64 offset = std::exchange(name.offset, 0);
+  const std::string &path = name.target;
+  const std::lock_guard lock(mutex_);
+  const bool reuse = input_ && path == path_;
+  std::unique_ptr<Input> input = reuse ? std::move(input_) : std::make_unique<Input>(name, path);
+  if (input->IsGzipped()) {
+    const auto [entry, is_new] = gzip_indexes_.try_emplace(path);
+    const bool in_order = is_new || (reuse && offset >= input->Position());
+    if (!in_order && !entry->second) entry->second = std::make_shared<GzipIndex>();
+    input->UseIndex(entry->second);
+  }
+  return input;
+}
+
 void LocationCache::Load(const ScriptLine &line, const ValueReader &read) {
   const InputName name(line.location);
   const bool in_archive = name.offset > 0;
-  const bool reuse = in_archive && input_ && name.target == path_;
-  // Out of the cache while in use, so that a failed read leaves nothing behind.
-  std::unique_ptr<Input> input = std::move(input_);
-  if (!reuse) input = std::make_unique<Input>(line.location);
+  std::unique_ptr<Input> input =
+      in_archive ? OpenArchive(name) : std::make_unique<Input>(line.location);
   try {
-    if (reuse) input->Seek(name.offset);
-    read(*input, line.range);
+    if (in_archive) input->Seek(name.offset);
+    read(*input);
   } catch (const Error &error) {
     Fail("{}: {}{}", line.location, error.what(),
          in_archive && !line.range ? "; has the archive changed since the scp was written?" : "");
   }
   if (!in_archive) return input->Close();
+  const std::lock_guard lock(mutex_);
   input_ = std::move(input);
   path_ = name.target;
 }
@@ -85,22 +101,25 @@ TableSource::TableSource(const std::string &rspecifier)
   }
   lines_ = ReadScript(specifier_.script);
   ClaimInput(claim_, specifier_.script);
-  std::string last_target;
+  std::unordered_set<std::string> targets;
   for (const ScriptLine &line : lines_) {
     const InputName name = InContext(name_, [&] { return InputName(line.location); });
-    if (name.kind == InputName::kFile && name.target != last_target) claim_.Add(name.target);
-    last_target = name.target;
+    if (name.kind == InputName::kFile && targets.insert(name.target).second)
+      claim_.Add(name.target);
   }
 }
 
-void TableSource::Load(const ScriptLine &line, const ValueReader &read,
-                       LocationCache &cache) const {
-  InContext(fmt::format("{}: entry {}", name_, line.key), [&] { cache.Load(line, read); });
+std::string TableSource::Describe(const std::string &key) const {
+  return fmt::format("{}: entry {}", name_, key);
 }
 
-bool TableSource::TryLoad(const ScriptLine &line, const ValueReader &read) {
+void TableSource::Load(const ScriptLine &line, const ValueReader &read) const {
+  InContext(Describe(line.key), [&] { cache_.Load(line, read); });
+}
+
+bool TableSource::Try(const std::function<void()> &load) const {
   try {
-    Load(line, read, cache_);
+    load();
     return true;
   } catch (const Error &error) {
     Tolerate(error, "skipping it");
@@ -115,7 +134,7 @@ bool TableSource::ReadNext(std::string &key, const ValueReader &read) {
     key = InContext(name_ + after, [&] { return ReadKey(*archive_); });
     if (key.empty()) return false;
     last_offset_ = archive_->Position();
-    InContext(fmt::format("{}: entry {}", name_, key), [&] { read(*archive_, std::nullopt); });
+    InContext(Describe(key), [&] { read(*archive_); });
   } catch (const Error &error) {
     Tolerate(error, "ignoring the rest");
     return false;
@@ -127,7 +146,7 @@ bool TableSource::ReadNext(std::string &key, const ValueReader &read) {
 
 std::optional<std::string> TableSource::LastLocation() const {
   const InputName name(specifier_.archive);
-  if (name.kind != InputName::kFile || !archive_ || !archive_->IsPlainFile()) return std::nullopt;
+  if (name.kind != InputName::kFile || !IsPlainArchive()) return std::nullopt;
   return fmt::format("{}:{}", name.target, last_offset_);
 }
 

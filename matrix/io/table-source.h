@@ -3,7 +3,9 @@
 // The part of reading a table that does not depend on the type of its values.
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,17 +26,23 @@ struct ScriptLine {
 
 std::vector<ScriptLine> ReadScript(const std::string &rxfilename);
 
-/// Reads a value, and keeps the part of it that the range selects.
-using ValueReader = std::function<void(Input &, const std::optional<std::string> &range)>;
+using ValueReader = std::function<void(Input &)>;
 
-/// Opens locations, keeping the last file open for the next entry in the same archive.
+/// Opens locations, for any thread, keeping the last file open for the next entry in the same
+/// archive.
 class LocationCache {
  public:
   void Load(const ScriptLine &line, const ValueReader &read);
 
  private:
+  /// Does not seek. The archive is out of the cache while in use, so a failed read leaves nothing.
+  std::unique_ptr<Input> OpenArchive(InputName name);
+
+  std::mutex mutex_;
   std::unique_ptr<Input> input_;
   std::string path_;
+  /// For each gzipped archive met; null until it is read out of order.
+  std::map<std::string, std::shared_ptr<GzipIndex>> gzip_indexes_;
 };
 
 /// An open archive, or the lines of an scp.
@@ -45,12 +53,15 @@ class TableSource {
   const Specifier &Options() const { return specifier_; }
   const std::string &Name() const { return name_; }
   bool IsScript() const { return !archive_; }
+  bool IsPlainArchive() const { return archive_ && archive_->IsPlainFile(); }
 
   const std::vector<ScriptLine> &Lines() const { return lines_; }
-  /// Throws if the entry cannot be read.
-  void Load(const ScriptLine &line, const ValueReader &read, LocationCache &cache) const;
-  /// As Load, but with the option p it warns and returns false.
-  bool TryLoad(const ScriptLine &line, const ValueReader &read);
+  /// Throws if the entry cannot be read. Any thread may call it.
+  void Load(const ScriptLine &line, const ValueReader &read) const;
+  /// Runs `load`, of one entry of an scp. With the option p, a failure warns and returns false.
+  bool Try(const std::function<void()> &load) const;
+  /// What goes before a message about this entry.
+  std::string Describe(const std::string &key) const;
 
   /// Reads the archive's next entry. False at its end or, with the option p, at any damage.
   bool ReadNext(std::string &key, const ValueReader &read);
@@ -65,7 +76,7 @@ class TableSource {
   std::string name_;
   ReadClaim claim_;
   std::vector<ScriptLine> lines_;
-  LocationCache cache_;
+  mutable LocationCache cache_;
   std::unique_ptr<Input> archive_;
   bool ended_ = false;
   std::string last_key_;

@@ -69,26 +69,6 @@ Posterior ParsePosterior(std::string_view text) {
   return posterior;
 }
 
-struct Span {
-  int32 first;
-  int32 count;
-};
-
-/// The last index may lie up to `slack` beyond the end.
-Span ParseSpan(std::string_view text, int32 size, int32 slack, std::string_view unit) {
-  if (text == ":") return {0, size};
-  const std::vector<std::string_view> ends = Split(text, ":");
-  if (ends.size() != 2) Fail("expected a range such as 0:9, got {}", Quoted(text));
-  const auto first = Parse<int32>(ends[0]), last = Parse<int32>(ends[1]);
-  if (first < 0 || first > last || first >= size || last - slack >= size) {
-    Fail("the range {}:{} does not fit {} {}", first, last, size, unit);
-  }
-  return {first, std::min(last, size - 1) - first + 1};
-}
-
-// Segment times, rounded to frames, can overshoot a recording's features by a window.
-constexpr int32 kFrameSlack = 3;
-
 }  // namespace
 
 void ReadValue(Input &input, Matrix &value) { TokenReader(input).Read(value); }
@@ -168,21 +148,6 @@ void WriteValue(Output &output, Encoding encoding, const Posterior &value) {
     if (!encoding.binary) writer.WriteToken("]");
   }
   if (!encoding.binary) output.Write("\n");
-}
-
-void SelectRange(Matrix &value, std::string_view range) {
-  const std::vector<std::string_view> parts = Split(range, ",");
-  if (parts.empty() || parts.size() > 2) {
-    Fail("expected a range such as [0:9] or [0:9,3:5], got {}", Quoted(range));
-  }
-  const Span rows = ParseSpan(parts[0], value.NumRows(), kFrameSlack, "rows");
-  const Span cols = ParseSpan(parts.size() == 2 ? parts[1] : ":", value.NumCols(), 0, "columns");
-  value = Matrix(value.View().RowRange(rows.first, rows.count).ColRange(cols.first, cols.count));
-}
-
-void SelectRange(Vector &value, std::string_view range) {
-  const Span span = ParseSpan(range, static_cast<int32>(value.size()), kFrameSlack, "elements");
-  value = Vector(value.begin() + span.first, value.begin() + span.first + span.count);
 }
 
 void CheckWord(std::string_view word, std::string_view what) {

@@ -29,15 +29,6 @@ void WriteValue(Output &output, Encoding encoding, const std::string &value);
 void WriteValue(Output &output, Encoding encoding, const std::vector<int32> &value);
 void WriteValue(Output &output, Encoding encoding, const Posterior &value);
 
-/// Keeps the part that an scp entry selects: "0:9", "0:9,3:5" or ":,3:5", with both ends included.
-void SelectRange(Matrix &value, std::string_view range);
-void SelectRange(Vector &value, std::string_view range);
-
-template <class T>
-void SelectRange(T &, std::string_view) {
-  Fail("only matrices and vectors take a range");
-}
-
 /// Throws unless `word` could be read back as a key or label.
 void CheckWord(std::string_view word, std::string_view what);
 

@@ -17,6 +17,10 @@
 
 namespace nnetkit {
 
+/// Whether "command |" and "| command" may be run, wherever a file is named, in the whole process.
+/// At first they may. A program that opens tables of other people's making should forbid it.
+void AllowPipes(bool allow);
+
 /// For each frame, pairs of a class and its weight.
 using Posterior = std::vector<std::vector<std::pair<int32, BaseFloat>>>;
 
@@ -83,7 +87,12 @@ class IndexedTable {
   const std::string &Key(int64 index) const;
   /// The number of the first entry with this key.
   std::optional<int64> Find(const std::string &key) const;
+  /// Throws, naming the key, if one occurs twice.
+  void RequireUniqueKeys() const;
   T Load(int64 index) const;
+  /// Those of the rows [first, first + count) that a matrix or list has. Of a binary matrix in a
+  /// file, only they are read.
+  T LoadRows(int64 index, int32 first, int32 count) const;
 
  private:
   struct State;

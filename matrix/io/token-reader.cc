@@ -1,5 +1,6 @@
 #include "matrix/error.h"
 #include "matrix/io/compressed.h"
+#include "matrix/io/file.h"
 #include "matrix/io/raw-bytes.h"
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
@@ -137,9 +138,11 @@ std::string ReadType(Input &input) {
 
 template <class T>
 T ReadWholeFile(const std::string &rxfilename) {
-  if (InputName(rxfilename).kind == InputName::kCommand) {
+  const InputName name(rxfilename);
+  if (name.kind == InputName::kCommand) {
     Fail("{} must be a file; commands run only from arguments and scp entries", Quoted(rxfilename));
   }
+  ReadClaim().Add(name.target);
   Input input(rxfilename);
   T value;
   InContext(input.Name(), [&] { TokenReader(input).Read(value); });

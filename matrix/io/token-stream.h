@@ -59,6 +59,10 @@ class TokenWriter {
 
   bool Binary() const { return binary_; }
 
+  /// A writer to the same output that throws at a NaN or an infinity. A single float may still be
+  /// infinite: it is a setting, such as a value to pad with.
+  TokenWriter FiniteOnly() const;
+
   void WriteToken(std::string_view token);
   void Write(bool value);
   void Write(int32 value);
@@ -72,8 +76,12 @@ class TokenWriter {
   Output &Bytes() { return output_; }
 
  private:
+  void CheckFinite(double value) const;
+  void CheckFinite(ConstVectorView values) const;
+
   Output &output_;
   bool binary_;
+  bool finite_only_ = false;
 };
 
 /// A file that holds one matrix or vector. Configs name such files, so commands are refused.

@@ -1,6 +1,8 @@
 #include <array>
 #include <charconv>
+#include <cmath>
 
+#include "matrix/error.h"
 #include "matrix/io/raw-bytes.h"
 #include "matrix/io/token-stream.h"
 
@@ -30,6 +32,21 @@ TokenWriter::TokenWriter(Output &output, bool binary) : output_(output), binary_
   if (binary) output.Write({"\0B", 2});
 }
 
+TokenWriter TokenWriter::FiniteOnly() const {
+  TokenWriter writer = *this;
+  writer.finite_only_ = true;
+  return writer;
+}
+
+void TokenWriter::CheckFinite(double value) const {
+  if (finite_only_ && !std::isfinite(value)) Fail("it holds {}, which is not finite", value);
+}
+
+void TokenWriter::CheckFinite(ConstVectorView values) const {
+  if (!finite_only_) return;
+  for (const float value : values) CheckFinite(value);
+}
+
 void TokenWriter::WriteToken(std::string_view token) {
   output_.Write(token);
   output_.Write(" ");
@@ -41,10 +58,19 @@ void TokenWriter::Write(bool value) {
 }
 
 void TokenWriter::Write(int32 value) { WriteNumber(output_, binary_, value); }
-void TokenWriter::Write(float value) { WriteNumber(output_, binary_, value); }
-void TokenWriter::Write(double value) { WriteNumber(output_, binary_, value); }
+
+void TokenWriter::Write(float value) {
+  if (!std::isinf(value)) CheckFinite(value);
+  WriteNumber(output_, binary_, value);
+}
+
+void TokenWriter::Write(double value) {
+  CheckFinite(value);
+  WriteNumber(output_, binary_, value);
+}
 
 void TokenWriter::Write(ConstVectorView value) {
+  CheckFinite(value);
   if (binary_) {
     WriteToken("FV");
     Write(static_cast<int32>(value.size()));
@@ -58,6 +84,7 @@ void TokenWriter::Write(ConstVectorView value) {
 
 void TokenWriter::Write(ConstMatrixView value) {
   if (value.Empty()) value = {};  // Kaldi has only one empty shape.
+  for (int32 r = 0; r < value.rows; ++r) CheckFinite(ConstVectorView(value.Row(r), value.cols));
   if (binary_) {
     WriteToken("FM");
     Write(value.rows);

@@ -21,11 +21,14 @@ void Bench(CommandLine &command) {
   std::string only;
   std::string network;
   command.Describe("Times kernels, components and networks.", "--only=operators --num-threads=2");
-  command.Flag("only", only, "Run only the rows whose \"heading: name\" holds this text");
-  command.Flag("use-gpu", device.use_gpu, "yes, no, optional or wait");
-  command.Flag("precision", device.precision, "Of the GPU's matrix products: fp32, tf32 or bf16");
+  command.Flag("only", only, Role::kText,
+               "Run only the rows whose \"heading: name\" holds this text");
+  command.Flag("use-gpu", device.use_gpu, Role::kText, "yes, no, optional or wait");
+  command.Flag("precision", device.precision, Role::kText,
+               "Of the GPU's matrix products: fp32, tf32 or bf16");
   command.Flag("num-threads", device.num_threads, "0 for the cores that the process may use");
-  command.Flag("print-config", network, "Only print the config of this benchmark network");
+  command.Flag("print-config", network, Role::kText,
+               "Only print the config of this benchmark network");
   command.Parse();
   if (!network.empty()) return PrintConfig(network);
   SelectDevice(device);

@@ -60,6 +60,10 @@ test_speakers_are_normalised_and_stay_in_one_shard() {
 test_bad_audio_is_named() {
   corpus
   fails 'utterance a: .*8000 Hz.* 16000' nnet-make-feats scp:wav.scp ark:out
+  cp b.wav wide.wav && le32 16000 | dd of=wide.wav bs=1 seek=24 conv=notrunc status=none
+  echo 'wide wide.wav' | cat - wav.scp | make_feats scp,p:- ark:out 2>log
+  contains 'skipping wide: .*16000 Hz' log
+  contains 'Done: 3 ' log
   nnet-make-feats --allow-upsample scp:wav.scp ark:out
   fails 'num-ceps needs --type=mfcc' make_feats --num-ceps=20 scp:wav.scp ark:out
   fails 'also an input' make_feats scp:wav.scp ark:c.wav

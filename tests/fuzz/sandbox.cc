@@ -10,7 +10,7 @@
 #include <map>
 #include <new>
 
-#include "matrix/io/file.h"
+#include "matrix/io/table.h"
 
 namespace nnetkit::fuzz {
 namespace {
@@ -26,7 +26,7 @@ std::map<std::string, int> files;
 }  // namespace
 
 Sandbox::Sandbox() {
-  SetAllowPipes(false);
+  AllowPipes(false);
   confined = true;
   largest_allocation = kLargestAllocation;
 }

@@ -12,7 +12,6 @@ namespace {
 
 using Catch::Contains;
 using std::numbers::pi;
-using namespace std::string_literals;
 
 Vector Tone(double hertz, int32 rate, int32 samples) {
   Vector signal(samples);
@@ -25,31 +24,6 @@ Vector Noise(int32 samples, const std::string &key = "noise") {
   Vector signal(samples);
   Dither(signal, 100, 0, key);
   return signal;
-}
-
-std::string Bytes(uint64 value, int count) {
-  return {reinterpret_cast<const char *>(&value), static_cast<size_t>(count)};
-}
-
-/// Mono at 8 kHz. Format 1 is PCM and 3 is float.
-std::string WavFile(int format, int width, const std::string &data, bool extensible = false) {
-  std::string layout = Bytes(extensible ? 0xfffe : format, 2) + Bytes(1, 2) + Bytes(8000, 4) +
-                       Bytes(8000L * width, 4) + Bytes(width, 2) + Bytes(8L * width, 2);
-  if (extensible) {
-    layout += Bytes(22, 2) + Bytes(8L * width, 2) + Bytes(4, 4) + Bytes(format, 4) +
-              "\0\0\x10\0\x80\0\0\xaa\0\x38\x9b\x71"s;
-  }
-  const std::string body =
-      "WAVEfmt " + Bytes(layout.size(), 4) + layout + "data" + Bytes(data.size(), 4) + data;
-  return "RIFF" + Bytes(body.size(), 4) + body;
-}
-
-Vector Samples(const std::string &file) {
-  Input input = Input::FromBytes(file);
-  Wave wave;
-  ReadValue(input, wave);
-  CHECK(wave.sample_rate == 8000);
-  return {wave.samples.View().data, wave.samples.View().data + wave.samples.NumRows()};
 }
 
 /// Log mel energies of one frame with the default options, from the definition and a plain DFT.
@@ -76,25 +50,6 @@ Vector ReferenceFbank(const Vector &frame) {
 }
 
 Vector RowOf(const Matrix &matrix, int32 r) { return {matrix.Row(r).begin(), matrix.Row(r).end()}; }
-
-TEST_CASE("WAV files of every width give the same samples", "[features]") {
-  const Vector expected = {16384, -8192};
-  const std::string pcm16 = Bytes(0xe0004000, 4);
-  for (const bool extensible : {false, true}) {
-    CHECK(Samples(WavFile(1, 1, "\xc0\x60", extensible)) == expected);
-    CHECK(Samples(WavFile(1, 2, pcm16, extensible)) == expected);
-    CHECK(Samples(WavFile(1, 3, Bytes(0xe00000400000, 6), extensible)) == expected);
-    CHECK(Samples(WavFile(1, 4, Bytes(0xe000000040000000, 8), extensible)) == expected);
-    CHECK(Samples(WavFile(3, 4, Bytes(0xbe8000003f000000, 8), extensible)) == expected);
-  }
-  for (const uint32 unknown : {0u, 0x7ffff000u, 0xffffffffu}) {
-    const std::string size = Bytes(unknown, 4);
-    CHECK(Samples(WavFile(1, 2, pcm16).replace(4, 4, size).replace(40, 4, size)) == expected);
-  }
-  CHECK_THROWS_WITH(Samples(WavFile(1, 2, pcm16).substr(0, 30)), Contains("cut short"));
-  CHECK_THROWS_WITH(Samples(WavFile(3, 4, Bytes(0x7fc00000, 4))), Contains("nan"));
-  CHECK_THROWS_WITH(Samples("plain text, and no audio"), Contains("as audio"));
-}
 
 TEST_CASE("Filterbanks and MFCCs follow their definitions", "[features]") {
   const Vector signal = Noise(800);

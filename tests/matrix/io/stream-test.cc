@@ -6,8 +6,10 @@
 #include <catch2/catch.hpp>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <random>
 
+#include "matrix/cores.h"
 #include "matrix/io/compressed.h"
 #include "matrix/io/file.h"
 #include "matrix/text.h"
@@ -173,10 +175,10 @@ TEST_CASE("Only an explicit pipe runs a command, and only if allowed", "[io]") {
   Save("$(touch ran); x.gz", "a");
   CHECK(Lines("$(touch ran); x.gz") == "a/");
   CHECK_THROWS_WITH(ReadMatrix("touch ran |"), Contains("must be a file"));
-  SetAllowPipes(false);
+  AllowPipes(false);
   CHECK_THROWS_WITH(Lines("touch ran |"), Contains("--allow-pipes"));
   CHECK_THROWS_WITH(Save("| touch ran", ""), Contains("--allow-pipes"));
-  SetAllowPipes(true);
+  AllowPipes(true);
   CHECK(!IdentifyFile("ran"));
 }
 
@@ -285,6 +287,27 @@ TEST_CASE("Compression is accurate to its step, on any shape", "[io]") {
   CHECK(Compress(Matrix(8, 1), kAutomatic).starts_with("\0BCM2 "s));
   CHECK(Compress(Matrix(9, 1), kAutomatic).starts_with("\0BCM "s));
   CHECK_THROWS_WITH(Compress(Decode<Matrix>("[ 1 nan ]"), kTwoByte), Contains("nan"));
+}
+
+TEST_CASE("The tightest CPU quota counts, under either version of control groups", "[system]") {
+  const ScratchFolder folder;
+  const auto put = [](const std::filesystem::path &path, std::string_view text) {
+    std::filesystem::create_directories(path.parent_path());
+    WriteFile(path, text);
+  };
+  put("v2/proc/self/cgroup", "0::/pods/one/job\n");
+  put("v2/sys/fs/cgroup/pods/one/job/cpu.max", "max 100000\n");
+  CHECK_FALSE(CpuQuota("v2"));
+  put("v2/sys/fs/cgroup/pods/one/cpu.max", "800000 100000\n");
+  put("v2/sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
+  CHECK(CpuQuota("v2") == 3);
+
+  put("v1/proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/1f\n0::/\n");
+  put("v1/sys/fs/cgroup/cpu/cpu.cfs_period_us", "50000\n");
+  put("v1/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  CHECK_FALSE(CpuQuota("v1"));
+  put("v1/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000\n");
+  CHECK(CpuQuota("v1") == 4);
 }
 
 }  // namespace

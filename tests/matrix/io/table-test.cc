@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <catch2/catch.hpp>
+#include <random>
 
 #include "matrix/io/symbol-table.h"
 #include "tests/scratch.h"
@@ -58,6 +59,93 @@ TEST_CASE("Each type of value survives a table, and has Kaldi's text", "[table]"
   CheckRoundTrip<std::vector<int32>>({4, 4, 9}, "4 4 9 \n");
   CheckRoundTrip<std::vector<int32>>({}, "\n");
   CheckRoundTrip<Posterior>({{{1, 0.25}, {2, 0.75}}, {}}, "[ 1 0.25 2 0.75 ] [ ] \n");
+}
+
+/// What the process has read from files so far.
+int64 BytesRead() { return std::stoll(ReadFile("/proc/self/io").substr("rchar:"s.size())); }
+
+Matrix RandomMatrix(int32 rows, int32 cols) {
+  static std::mt19937 random(1);
+  Matrix matrix(rows, cols);
+  for (float &value : std::span(matrix.View().data, matrix.View().Size())) {
+    value = static_cast<float>(random() % 1000);
+  }
+  return matrix;
+}
+
+Vector Flat(ConstMatrixView view) {
+  const Matrix copy(view);
+  return {copy.View().data, copy.View().data + copy.View().Size()};
+}
+
+TEST_CASE("Ranges of rows equal those of the whole, and cost about one read of it", "[table]") {
+  const ScratchFolder folder;
+  const auto [wspecifier, compression] = GENERATE(table<std::string, Compression>({
+      {"ark,scp:f,f.scp", Compression::kNone},
+      {"ark,scp:f,f.scp", Compression::kSpeechFeature},
+      {"ark,scp:f,f.scp", Compression::kTwoByte},
+      {"ark,scp:f,f.scp", Compression::kOneByte},
+      {"ark,t,scp:f,f.scp", Compression::kNone},
+  }));
+  TableWriter<Matrix> writer(wspecifier, compression);
+  writer.Write("a", RandomMatrix(20000, 5));
+  writer.Close();
+  const IndexedTable<Matrix> table("scp:f.scp");
+  const Matrix whole = table.Load(0);
+  std::string ranges;
+  for (int32 t = 0; t < 20000; t += 200) {
+    ranges += "r f:2[" + std::to_string(t) + ":" + std::to_string(t + 199) + ",1:3]\n";
+  }
+  WriteFile("ranges.scp", ranges);
+
+  const int64 before = BytesRead();
+  SequentialReader<Matrix> reader("scp:ranges.scp");
+  for (int32 t = 0; const auto entry = reader.Next(); t += 200) {
+    REQUIRE(Flat(entry->value) == Flat(whole.View().RowRange(t, 200).ColRange(1, 3)));
+    REQUIRE(Flat(table.LoadRows(0, t, 200)) == Flat(whole.View().RowRange(t, 200)));
+  }
+  const int64 cost = BytesRead() - before;
+  CHECK(cost < 3 * std::ssize(ReadFile("f")));
+  CHECK(table.LoadRows(0, 19990, 50).NumRows() == 10);
+}
+
+TEST_CASE("An scp into a gzipped archive is not unpacked again for each entry", "[table]") {
+  const ScratchFolder folder;
+  constexpr int32 kCount = 100;
+  std::vector<Matrix> values;
+  TableWriter<Matrix> writer("ark,scp:f.gz,f.scp");
+  for (int32 i = 0; i < kCount; ++i) {
+    writer.Write(std::to_string(i), values.emplace_back(RandomMatrix(1000, 10)));
+  }
+  writer.Close();
+  // Going back to the start for each entry would take 50 passes.
+  const auto [step, most_passes] = GENERATE(std::pair(1, 2), std::pair(37, 15));
+  const IndexedTable<Matrix> table("scp:f.scp");
+  const int64 before = BytesRead();
+  for (int32 i = 0; i < kCount; ++i) {
+    REQUIRE(Flat(table.Load(i * step % kCount)) == Flat(values[i * step % kCount]));
+  }
+  const int64 cost = BytesRead() - before;
+  CHECK(cost < most_passes * std::ssize(ReadFile("f.gz")));
+}
+
+TEST_CASE("Zeros may follow a gzip stream", "[table]") {
+  const ScratchFolder folder;
+  WriteFeatures("ark:f.gz");
+  const std::string padded = ReadFile("f.gz") + std::string(100000, '\0');
+  WriteFile("f.gz", padded + padded);
+  CHECK(Summary("ark:f.gz") == "a2b3c4a2b3c4");
+  WriteFile("f.gz", padded + "junk");
+  CHECK_THROWS_WITH(Summary("ark:f.gz"), Contains("damaged"));
+}
+
+TEST_CASE("A key that comes twice is named", "[table]") {
+  const ScratchFolder folder;
+  WriteFile("labels", "a 1\nb 2\na 3\n");
+  CHECK_THROWS_WITH(RandomAccessReader<int32>("ark:labels").Value("a"),
+                    Contains("\"a\" occurs twice"));
+  CHECK_THROWS_WITH(IndexedTable<int32>("ark:labels").RequireUniqueKeys(),
+                    Contains("\"a\" occurs twice"));
 }
 
 TEST_CASE("Labels and symbols are read as people save them", "[table]") {

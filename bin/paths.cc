@@ -1,0 +1,105 @@
+#include "bin/paths.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "matrix/error.h"
+#include "matrix/io/input.h"
+#include "matrix/io/specifier.h"
+#include "matrix/text.h"
+
+namespace nnetkit {
+namespace {
+
+/// Opening the file would empty it, or block on a named pipe, so only its permissions are tried.
+void CheckWritable(const std::string &path, bool replaced_whole) {
+  struct stat info {};
+  const bool exists = stat(path.c_str(), &info) == 0;
+  if (!exists && errno != ENOENT) FailSystem("cannot open", path);
+  if (exists && S_ISDIR(info.st_mode)) Fail("cannot open {}: Is a directory", path);
+  if (exists && access(path.c_str(), W_OK) != 0) FailSystem("cannot open", path);
+  const bool adds_to_folder = !exists || (replaced_whole && S_ISREG(info.st_mode));
+  const std::string folder = FolderOf(FollowLinks(path)) + ".";
+  if (adds_to_folder && access(folder.c_str(), W_OK | X_OK) != 0) FailSystem("cannot open", path);
+}
+
+}  // namespace
+
+void PathCheck::Add(std::string_view label, const std::string &text, Role role,
+                    std::string_view subject) {
+  if (role == Role::kText) return;
+  InContext(label, [&] {
+    if (role == Role::kFileIn) return AddInput(label, text, subject);
+    if (role == Role::kFileOut) return AddOutput(label, text, role, subject);
+    const bool writes = role == Role::kTableOut;
+    const Specifier table = writes ? Specifier::ForWriting(text) : Specifier::ForReading(text);
+    // An scp that is written to, alone, is read: it lists the files to write.
+    if (table.archive.empty()) return AddInput(label, table.script, "");
+    if (!writes) return AddInput(label, table.archive, "");
+    AddOutput(label, table.archive, role, "");
+    if (!table.script.empty()) AddOutput("its scp", table.script, role, "");
+  });
+}
+
+std::optional<PathCheck::Place> PathCheck::Locate(const std::string &path) {
+  struct stat info {};
+  if (stat(path.c_str(), &info) == 0) {
+    if (S_ISCHR(info.st_mode) || S_ISSOCK(info.st_mode)) return std::nullopt;
+    return Place({info.st_dev, info.st_ino}, "");
+  }
+  const std::string target = FollowLinks(path), folder = FolderOf(target);
+  if (stat((folder + ".").c_str(), &info) != 0) return std::nullopt;
+  return Place({info.st_dev, info.st_ino}, target.substr(folder.size()));
+}
+
+void PathCheck::AddInput(std::string_view label, const std::string &rxfilename,
+                         std::string_view subject) {
+  const InputName name(rxfilename);
+  if (name.kind == InputName::kCommand) return;
+  const bool standard = name.kind == InputName::kStandard;
+  if (standard && !reader_of_standard_input_.empty()) {
+    Fail("standard input can be read only once, and {} takes it", reader_of_standard_input_);
+  }
+  if (standard) reader_of_standard_input_ = label;
+  if (name.offset > 0) subject = "";
+  const std::string path = standard ? "/dev/stdin" : name.target;
+  const std::optional<Place> place = Locate(path);
+  if (!place) return;
+  Record({std::string(label), path, std::string(subject), false, *place});
+  if (subject.empty()) inputs_.Add(path);
+}
+
+void PathCheck::AddOutput(std::string_view label, const std::string &wxfilename, Role role,
+                          std::string_view subject) {
+  const std::string name(Trim(wxfilename));
+  if (name.empty()) Fail("the name of an output file is empty");
+  if (name.ends_with('|')) {
+    Fail("{} is an input pipe; an output is written \"| command\"", Quoted(name));
+  }
+  if (name.starts_with('|')) return;
+  const bool standard = name == "-";
+  const std::string path = standard ? "/dev/stdout" : name;
+  if (!standard) CheckWritable(path, role == Role::kFileOut);
+  if (const std::optional<Place> place = Locate(path)) {
+    Record({std::string(label), standard ? "standard output" : path,
+            std::string(standard ? "" : subject), true, *place});
+  }
+  outputs_.Add(path);
+}
+
+void PathCheck::Record(Use use) {
+  for (const Use &other : uses_) {
+    if (other.place != use.place || (!use.writes && !other.writes)) continue;
+    if (use.writes && other.writes) {
+      Fail("it and {} are the same file, {}", other.label, use.name);
+    }
+    if (!use.subject.empty() && use.subject == other.subject) continue;
+    Fail("will not overwrite {}: it is also an input, and {} names it too",
+         use.writes ? use.name : other.name, other.label);
+  }
+  uses_.push_back(std::move(use));
+}
+
+}  // namespace nnetkit

@@ -1,0 +1,86 @@
+#include "matrix/io/replacement.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <random>
+
+#include "matrix/error.h"
+
+namespace nnetkit {
+namespace {
+
+constexpr mode_t kCreateMode = 0666;
+/// Leaves room for the suffix, within the longest name that file systems allow.
+constexpr size_t kLongestStem = 200;
+
+/// The temporary paths in use. A signal handler can take no lock, so this is a fixed array.
+std::array<std::atomic<const char *>, 16> temporary_paths;
+
+std::string PathOf(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+}  // namespace
+
+Replacement::Replacement(const std::string &path)
+    : name_(path),
+      final_path_(FollowLinks(path)),
+      temporary_path_(fmt::format(
+          "{}.{:08x}.tmp", final_path_.substr(0, FolderOf(final_path_).size() + kLongestStem),
+          std::random_device()())) {
+  for (std::atomic<const char *> &slot : temporary_paths) {
+    const char *vacant = nullptr;
+    if (!slot.compare_exchange_strong(vacant, temporary_path_.c_str())) continue;
+    slot_ = &slot;
+    break;
+  }
+}
+
+Replacement::~Replacement() {
+  if (named_) unlink(temporary_path_.c_str());
+  if (slot_ != nullptr) *slot_ = nullptr;
+}
+
+File Replacement::Open() {
+  struct stat old {};
+  const bool exists = stat(final_path_.c_str(), &old) == 0;
+  // A rename would replace even a file that its owner has write-protected.
+  if (exists && access(final_path_.c_str(), W_OK) != 0) FailSystem("cannot open", name_);
+  const std::string folder = FolderOf(final_path_) + ".";
+  const bool can_link = access("/proc/self/fd", X_OK) == 0;
+  int descriptor =
+      can_link ? open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kCreateMode) : -1;
+  if (descriptor < 0) {
+    descriptor =
+        open(temporary_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kCreateMode);
+    named_ = descriptor >= 0;
+  }
+  File file(descriptor, name_);
+  if (exists) fchmod(file.Descriptor(), old.st_mode & ACCESSPERMS);
+  return file;
+}
+
+void Replacement::Commit(File &file) {
+  if (fsync(file.Descriptor()) != 0) FailSystem("cannot write", name_);
+  // A link cannot replace a file, so the new one has the temporary name for an instant.
+  if (!named_ && linkat(AT_FDCWD, PathOf(file.Descriptor()).c_str(), AT_FDCWD,
+                        temporary_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    FailSystem("cannot write", name_);
+  }
+  named_ = true;
+  file.Close();
+  if (std::rename(temporary_path_.c_str(), final_path_.c_str()) != 0) {
+    FailSystem("cannot replace", name_);
+  }
+  named_ = false;
+}
+
+void RemoveTemporaryFiles() {
+  for (const std::atomic<const char *> &slot : temporary_paths) {
+    if (const char *path = slot) unlink(path);
+  }
+}
+
+}  // namespace nnetkit

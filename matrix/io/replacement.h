@@ -1,0 +1,37 @@
+#pragma once
+
+// Replacing a file whole or not at all, and leaving nothing behind if the process is stopped.
+
+#include <atomic>
+#include <string>
+
+#include "matrix/io/file.h"
+
+namespace nnetkit {
+
+/// A new file that takes the place of `path` at Commit. Until then it has no name, so that even
+/// SIGKILL leaves no trace. On a file system without such files, NFS for one, it has a temporary
+/// name, which the destructor or RemoveTemporaryFiles removes.
+class Replacement {
+ public:
+  /// A link is followed, and stays a link.
+  explicit Replacement(const std::string &path);
+  Replacement(const Replacement &) = delete;
+  ~Replacement();
+
+  File Open();
+  /// Takes what Open gave, once all is written.
+  void Commit(File &file);
+
+ private:
+  std::string name_;
+  std::string final_path_;
+  std::string temporary_path_;
+  bool named_ = false;
+  std::atomic<const char *> *slot_ = nullptr;
+};
+
+/// For the handler of a signal that ends the process.
+void RemoveTemporaryFiles();
+
+}  // namespace nnetkit
