@@ -19,7 +19,7 @@ class BatchReader {
       : features_(features), computation_(computation), progress_(progress) {}
 
   /// Empty at the end. A short remainder joins the batch before it: alone, it would be too small
-  /// for the fastest products, and have all weights packed a second way.
+  /// for the fastest products.
   UtteranceBatch Read(int32 batch_frames) {
     UtteranceBatch batch = std::exchange(next_, {});
     Fill(batch, batch_frames);

@@ -2,14 +2,12 @@
 
 #include <vector>
 
-#include "cudamatrix/cpu/winograd.h"
 #include "cudamatrix/cu-matrix.h"
 
 namespace nnetkit::cpu {
 
 /// The right-hand side of a product, depth x columns, cut into panels of a few vectors' width so
-/// that the micro-kernel reads each from front to back. For Winograd there is one such matrix for
-/// each point.
+/// that the micro-kernel reads each from front to back.
 class PackedMatrix {
  public:
   struct Panel {
@@ -20,25 +18,17 @@ class PackedMatrix {
   PackedMatrix() = default;
   /// alpha * b, or its transpose.
   PackedMatrix(CuConstView b, bool transpose, BaseFloat alpha = 1);
-  /// The transformed taps of `weights`, which is columns x (taps * depth).
-  PackedMatrix(CuConstView weights, const Winograd &winograd);
 
   int32 Depth() const { return depth_; }
   const std::vector<Panel> &Panels() const { return panels_; }
 
   /// Row k of a panel; its later rows follow.
-  const BaseFloat *At(const Panel &panel, int32 point, int32 k) const {
-    return values_.View().data + Offset(panel, point, k);
+  const BaseFloat *At(const Panel &panel, int32 k) const {
+    return values_.View().data + int64{panel.first_col} * depth_ + int64{k} * panel.width;
   }
 
  private:
-  void Allocate(int32 depth, int32 cols, int32 points);
-  int64 Offset(const Panel &panel, int32 point, int32 k) const {
-    return int64{panel.first_col} * depth_ * points_ + (int64{point} * depth_ + k) * panel.width;
-  }
-
   int32 depth_ = 0;
-  int32 points_ = 1;
   std::vector<Panel> panels_;
   CuVector values_;
 };

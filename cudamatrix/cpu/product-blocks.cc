@@ -30,38 +30,41 @@ class BlockTask {
  public:
   BlockTask(const PackedProduct &product, IndexRange rows)
       : product_(product),
-        points_(product.winograd ? product.winograd->points : 1),
+        groups_(product.groups),
+        points_(groups_ ? groups_->Points() : 1),
         padded_rows_(DivideUp(rows.Size(), kTileRows) * kTileRows),
         block_{.num_rows = rows.Size(),
                .depth_stride = product.transposed ? product.taps[0].matrix.stride : 1,
                .weights = product.weights,
                .first_row = rows.begin,
-               .winograd = product.winograd,
-               .targets = product.groups ? product.groups->targets.data() : nullptr,
+               .groups = groups_,
+               .tap_distance = groups_ ? groups_->tap_step * product.taps[0].matrix.cols : 0,
                .epilogue = &product.epilogue,
                .out = product.out} {}
 
   void Run(std::span<const PackedMatrix::Panel> panels) {
-    const int32 depth = product_.weights->Depth();
-    const int32 stretches =
-        DivideUp(std::max(depth, 1), (product_.winograd ? kWinograd : kDirect).depth);
+    const int32 depth = product_.weights->Depth() / (groups_ ? groups_->taps : 1);
+    const int32 stretches = DivideUp(std::max(depth, 1), (groups_ ? kWinograd : kDirect).depth);
     const TileShape shape = GetTileShape();
     const int32 tile_width = shape.lanes * shape.vectors;
     const int32 stretch = DivideUp(DivideUp(depth, stretches), shape.lanes) * shape.lanes;
     const size_t kept = std::min<size_t>(panels.size(), kColumnsKept / tile_width);
     const size_t panels_at_once = stretches == 1 ? panels.size() : kept;
     CuVector sums(int64{points_} * tile_width * (stretches == 1 ? kTileRows : padded_rows_ * kept));
+    CuVector weights_at_points(groups_ ? int64{points_ - 2} * stretch * tile_width : 0);
     block_.sums = sums.View().data;
-    if (product_.winograd)
-      transformed_ = CuMatrix(points_ * padded_rows_, stretch, Init::kUndefined);
+    block_.weights_at_points = weights_at_points.View().data;
+    if (groups_) transformed_ = CuMatrix(points_ * padded_rows_, stretch, Init::kUndefined);
     for (size_t first = 0; first < panels.size(); first += panels_at_once) {
       block_.panels = panels.subspan(first, std::min(panels_at_once, panels.size() - first));
-      for (int32 k = 0; k < depth; k = block_.depth_end) {
-        block_.depth_begin = k;
-        block_.depth_end = k + std::min(stretch, depth - k);
+      for (int32 k = 0; k < depth; k += block_.depth) {
+        block_.depth = std::min(stretch, depth - k);
+        block_.resume = k > 0;
+        block_.finish = k + block_.depth == depth;
+        block_.next_weight = WeightRow((k + block_.depth) % depth);
         pointers_.clear();
         segments_.clear();
-        product_.winograd ? TransformGroups() : PointAtTaps();
+        groups_ ? TransformGroups(k) : PointAtTaps(k);
         for (size_t s = 0; s < segments_.size(); ++s)
           segments_[s].rows = &pointers_[s * padded_rows_];
         block_.segments = segments_;
@@ -71,54 +74,73 @@ class BlockTask {
   }
 
  private:
+  /// The row of the weights for depth k. Winograd's depth runs over the first tap of each filter.
+  int32 WeightRow(int32 k) const {
+    const int32 width = product_.taps[0].matrix.cols;
+    return groups_ ? k / width * groups_->filter_step * width + k % width : k;
+  }
+
   /// Adds a segment whose row r starts at row(r). Rows that only fill a tile repeat the last.
-  void AddSegment(int32 depth, const auto &row) {
-    segments_.push_back({.depth = depth});
+  void AddSegment(int32 k, int32 depth, const auto &row) {
+    segments_.push_back({.depth = depth, .first_weight = WeightRow(k)});
     for (int32 r = 0; r < padded_rows_; ++r)
       pointers_.push_back(row(std::min(r, block_.num_rows - 1)));
   }
 
-  void PointAtTaps() {
-    if (product_.transposed) {
-      const BaseFloat *first = &product_.taps[0].matrix(block_.depth_begin, block_.first_row);
-      return AddSegment(block_.depth_end - block_.depth_begin, [&](int32 r) { return first + r; });
-    }
+  /// Calls visit(tap, its first column, k, count) for each tap's part of the block's depth.
+  void ForEachTap(int32 first, const auto &visit) const {
     int32 tap_begin = 0;
-    for (const MappedRows &tap : product_.taps) {
-      const int32 begin = std::max(block_.depth_begin - tap_begin, 0);
-      const int32 end = std::min(block_.depth_end - tap_begin, tap.matrix.cols);
-      tap_begin += tap.matrix.cols;
-      if (begin >= end) continue;
-      AddSegment(end - begin, [&](int32 r) {
-        const BaseFloat *row = tap.Row(block_.first_row + r);
-        return row ? row + begin : kZeros.data();
+    for (int32 tap = 0; tap < std::ssize(product_.taps); ++tap) {
+      const int32 tap_end = tap_begin + product_.taps[tap].matrix.cols;
+      const int32 k = std::max(first, tap_begin);
+      const int32 count = std::min(first + block_.depth, tap_end) - k;
+      if (count > 0) visit(tap, k - tap_begin, k, count);
+      tap_begin = tap_end;
+    }
+  }
+
+  void PointAtTaps(int32 first) {
+    if (product_.transposed) {
+      const BaseFloat *corner = &product_.taps[0].matrix(first, block_.first_row);
+      return AddSegment(first, block_.depth, [&](int32 r) { return corner + r; });
+    }
+    ForEachTap(first, [&](int32 tap, int32 col, int32 k, int32 count) {
+      AddSegment(k, count, [&](int32 r) {
+        const BaseFloat *row = product_.taps[tap].Row(block_.first_row + r);
+        return row ? row + col : kZeros.data();
+      });
+    });
+  }
+
+  void TransformGroups(int32 first) {
+    const auto transformed = [&](int32 point, int32 r, int32 k) {
+      return &transformed_.View()(point * padded_rows_ + r, k - first);
+    };
+    ForEachTap(first, [&](int32 filter, int32 col, int32 k, int32 count) {
+      const auto source = [&](int32 point, int32 r) {
+        const int64 group = block_.first_row + r;
+        const int32 row = groups_->sources[(group * groups_->filters + filter) * points_ + point];
+        return row == kNoRow ? kZeros.data() : &product_.taps[0].matrix(row, col);
+      };
+      RowTransform transform{groups_->taps, count};
+      for (int32 r = 0; r < block_.num_rows; ++r) {
+        for (int32 p = 0; p < points_; ++p) {
+          transform.from[p] = source(p, r);
+          transform.upcoming[p] = source(p, std::min(r + 2, block_.num_rows - 1));
+          transform.to[p] = transformed(p, r, k);
+        }
+        TransformRows(transform);
+      }
+    });
+    for (int32 p = 0; p < points_; ++p) {
+      ForEachTap(first, [&](int32, int32, int32 k, int32 count) {
+        AddSegment(k, count, [&](int32 r) { return transformed(p, r, k); });
       });
     }
   }
 
-  void TransformGroups() {
-    const int32 depth = block_.depth_end - block_.depth_begin;
-    const auto transformed = [&](int32 point, int32 r) {
-      return transformed_.View().Row(point * padded_rows_ + r);
-    };
-    const auto source = [&](int32 point, int32 r) {
-      const int32 row = product_.groups->sources[int64{block_.first_row + r} * points_ + point];
-      return row == kNoRow ? kZeros.data() : &product_.taps[0].matrix(row, block_.depth_begin);
-    };
-    RowTransform transform{&product_.winograd->input, points_, points_, depth};
-    for (int32 r = 0; r < block_.num_rows; ++r) {
-      for (int32 p = 0; p < points_; ++p) {
-        transform.from[p] = source(p, r);
-        transform.upcoming[p] = source(p, std::min(r + 2, block_.num_rows - 1));
-        transform.to[p] = transformed(p, r);
-      }
-      TransformRows(transform);
-    }
-    for (int32 p = 0; p < points_; ++p)
-      AddSegment(depth, [&](int32 r) { return transformed(p, r); });
-  }
-
   const PackedProduct &product_;
+  const RowGroups *groups_;
   int32 points_;
   int32 padded_rows_;
   Block block_;
@@ -138,7 +160,7 @@ void Multiply(const PackedProduct &product) {
   const double multiplications = static_cast<double>(product.out.Size()) * product.weights->Depth();
   const auto threads = static_cast<int32>(
       std::clamp<double>(multiplications / kMultiplicationsPerTask, 1, NumThreads()));
-  int32 row_parts = DivideUp(num_tiles, (product.winograd ? kWinograd : kDirect).tiles);
+  int32 row_parts = DivideUp(num_tiles, (product.groups ? kWinograd : kDirect).tiles);
   const int32 column_parts = std::min(DivideUp(threads, row_parts), num_panels);
   if (column_parts == 1) row_parts = std::min(DivideUp(row_parts, threads) * threads, num_tiles);
 

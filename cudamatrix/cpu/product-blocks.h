@@ -3,6 +3,7 @@
 // Cuts a product into blocks that fit the cache, and shares them among the threads.
 
 #include "cudamatrix/cpu/packed-matrix.h"
+#include "cudamatrix/cpu/winograd.h"
 #include "cudamatrix/kernels/product.h"
 
 namespace nnetkit::cpu {
@@ -12,9 +13,7 @@ struct PackedProduct {
   /// The left-hand side is the transpose of the one tap, which has no row map.
   bool transposed = false;
   const PackedMatrix *weights = nullptr;
-  /// Both or neither; with them, `weights` are the transformed ones.
-  const Winograd *winograd = nullptr;
-  const RowGroups *groups = nullptr;
+  const RowGroups *groups = nullptr;  ///< For Winograd.
   cu::Epilogue epilogue;
   CuView out;
 };

@@ -9,20 +9,11 @@
 #define HWY_TARGET_INCLUDE "cudamatrix/cpu/product-tiles.cc"
 #include <hwy/foreach_target.h>
 
-#include "cudamatrix/cpu/vectors-inl.h"
+#include "cudamatrix/cpu/panel-writer-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nnetkit::cpu::HWY_NAMESPACE {
 namespace {
-
-constexpr Floats kFloats;
-/// 6 x 4 sums fit in 32 registers beside their operands, 6 x 2 in 16.
-constexpr int32 kMaxVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr int64 kMaxWidth = kMaxVectors * kLanes;
-constexpr int64 kTileSize = kTileRows * kMaxWidth;
-constexpr int64 kCacheLine = 64 / sizeof(float);
-
-HWY_INLINE void PrefetchToLevel2(const float *address) { __builtin_prefetch(address, 0, 2); }
 
 TileShape GetTileShape() { return {kLanes, kMaxVectors}; }
 
@@ -59,38 +50,41 @@ HWY_FLATTEN void PackPanel(CuConstView from, bool transpose, float alpha, CuView
   }
 }
 
-/// sum_i weights[i] * values[i].
+template <int32 kTaps>
+constexpr Winograd<kTaps> kWinograd;
+
+/// sum_i weights[i] * values[i]. The weights are constants, so their zeros cost nothing.
 template <int32 kCount>
-HWY_INLINE Vec Combine(const float *weights, const Vec (&values)[kCount]) {
-  Vec sum = hn::Mul(Splat(weights[0]), values[0]);
+HWY_INLINE Vec Combine(const float (&weights)[kCount], const Vec (&values)[kCount]) {
+  Vec sum = hn::Zero(kFloats);
+  bool is_first = true;
   HWY_UNROLL(8)
-  for (int32 i = 1; i < kCount; ++i) sum = hn::MulAdd(Splat(weights[i]), values[i], sum);
+  for (int32 i = 0; i < kCount; ++i) {
+    if (weights[i] == 0) continue;
+    sum = is_first ? Splat(weights[i]) * values[i] : hn::MulAdd(Splat(weights[i]), values[i], sum);
+    is_first = false;
+  }
   return sum;
 }
 
-template <int32 kFrom, int32 kTo>
+template <int32 kTaps>
 HWY_FLATTEN void TransformRows(const RowTransform transform) {
-  const Winograd::Coefficients coefficients = *transform.coefficients;
+  constexpr int32 kPoints = Winograd<kTaps>::kPoints;
   ForVectors(0, transform.size, [&](auto at) {
-    Vec values[kFrom];
+    Vec values[kPoints];
     HWY_UNROLL(8)
-    for (int32 i = 0; i < kFrom; ++i) {
+    for (int32 i = 0; i < kPoints; ++i) {
       values[i] = at.Load(transform.from[i]);
       hwy::Prefetch(transform.upcoming[i] + at.offset);
     }
     HWY_UNROLL(8)
-    for (int32 p = 0; p < kTo; ++p) {
-      at.Store(Combine(coefficients[p].data(), values), transform.to[p]);
-    }
+    for (int32 p = 0; p < kPoints; ++p)
+      at.Store(Combine(kWinograd<kTaps>.input[p], values), transform.to[p]);
   });
 }
 
 void TransformAnyRows(const RowTransform &transform) {
-  if (transform.num_to == 5) {
-    transform.num_from == 2 ? TransformRows<2, 5>(transform) : TransformRows<5, 5>(transform);
-  } else {
-    transform.num_from == 3 ? TransformRows<3, 6>(transform) : TransformRows<6, 6>(transform);
-  }
+  transform.taps == 2 ? TransformRows<2>(transform) : TransformRows<3>(transform);
 }
 
 /// One tile's share of a block.
@@ -98,17 +92,22 @@ struct TileWork {
   std::span<const Segment> segments;
   int32 first_row;
   int64 depth_stride;
-  const float *weights;
+  const float *weights;  ///< The panel.
   /// Weights that a later tile needs, fetched a little at each step.
   const float *upcoming;
   int64 upcoming_step;
   bool resume;
   float *sums;
+  /// If set, the weights at a point of Winograd's, for one segment after another.
+  float *at_point = nullptr;
+  float point = 0;
+  int64 tap_distance = 0;  ///< In floats.
 };
 
-/// The micro-kernel:  sums (+)= rows * weights.
-template <int32 kVectors>
+/// The micro-kernel:  sums (+)= rows * weights. With several taps, it also makes work.at_point.
+template <int32 kVectors, int32 kTaps>
 HWY_NOINLINE void SumTile(const TileWork &work) {
+  constexpr int64 kWidth = kVectors * kLanes;
   float *const tile = work.sums;
   Vec sums[kTileRows][kVectors];
   HWY_UNROLL(32)
@@ -116,21 +115,36 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
     const float *from = tile + i / kVectors * kMaxWidth + i % kVectors * kLanes;
     sums[i / kVectors][i % kVectors] = work.resume ? hn::Load(kFloats, from) : hn::Zero(kFloats);
   }
-  const float *weights = work.weights;
+  const int64 depth_stride = work.depth_stride;
+  const int64 tap_distance = work.tap_distance;
+  const int64 upcoming_step = work.upcoming_step;
+  const Vec point = Splat(work.point);
+  float *at_point = work.at_point;
+  const float *weights = at_point;
   const float *upcoming = work.upcoming;
   for (const Segment &segment : work.segments) {
+    if (kTaps > 1 || at_point == nullptr) weights = work.weights + segment.first_weight * kWidth;
     const float *rows[kTileRows];
     HWY_UNROLL(8)
     for (int32 r = 0; r < kTileRows; ++r) rows[r] = segment.rows[work.first_row + r];
-    const int64 end = segment.depth * work.depth_stride;
+    const int64 end = segment.depth * depth_stride;
     HWY_UNROLL(4)
-    for (int64 k = 0; k != end; k += work.depth_stride) {
+    for (int64 k = 0; k != end; k += depth_stride) {
       PrefetchToLevel2(upcoming);
-      upcoming += work.upcoming_step;
+      upcoming += upcoming_step;
       Vec panel_row[kVectors];
       HWY_UNROLL(4)
-      for (int32 v = 0; v < kVectors; ++v) panel_row[v] = hn::Load(kFloats, weights + v * kLanes);
-      weights += kVectors * kLanes;
+      for (int32 v = 0; v < kVectors; ++v) {
+        const float *first_tap = weights + v * kLanes;
+        panel_row[v] = hn::Load(kFloats, first_tap + (kTaps - 1) * tap_distance);
+        HWY_UNROLL(2)
+        for (int32 j = kTaps - 2; j >= 0; --j)
+          panel_row[v] =
+              hn::MulAdd(panel_row[v], point, hn::Load(kFloats, first_tap + j * tap_distance));
+        if (kTaps > 1) hn::Store(panel_row[v], kFloats, at_point + v * kLanes);
+      }
+      weights += kWidth;
+      if (kTaps > 1) at_point += kWidth;
       HWY_UNROLL(8)
       for (int32 r = 0; r < kTileRows; ++r) {
         const Vec x = Splat(rows[r][k]);
@@ -146,136 +160,102 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
   }
 }
 
-template <int32 kVectors = kMaxVectors>
+template <int32 kTaps, int32 kVectors = kMaxVectors>
 HWY_INLINE void SumTileOfWidth(int32 width, const TileWork &work) {
   if constexpr (kVectors > 1) {
-    if (width < kVectors * kLanes) return SumTileOfWidth<kVectors - 1>(width, work);
+    if (width < kVectors * kLanes) return SumTileOfWidth<kTaps, kVectors - 1>(width, work);
   }
-  SumTile<kVectors>(work);
+  SumTile<kVectors, kTaps>(work);
 }
 
-/// Applies the epilogue to one panel's columns of the output.
-class PanelWriter {
- public:
-  PanelWriter(const Block &block, const PackedMatrix::Panel &panel)
-      : addend_(block.epilogue->addend),
-        addend_scale_(block.epilogue->addend_scale),
-        relu_(block.epilogue->relu),
-        first_col_(panel.first_col),
-        width_(std::min(panel.width, block.out.cols - panel.first_col)),
-        out_(block.out) {
-    Take(block.epilogue->bias, 0, bias_);
-    Take(block.epilogue->scale, 1, scale_);
-    Take(block.epilogue->offset, 0, offset_);
-  }
-
-  int64 Width() const { return width_; }
-
-  struct Row {
-    float *out = nullptr;
-    const float *addend = nullptr;
-  };
-
-  /// Starts to fetch the row, which then arrives while its tile is summed.
-  HWY_INLINE Row Open(int32 row) const {
-    if (row == kNoRow) return {};
-    const float *addend = addend_.matrix.Empty() ? nullptr : addend_.Row(row);
-    const Row result = {out_.Row(row) + first_col_, addend ? addend + first_col_ : nullptr};
-    for (int64 c = 0; c < width_; c += kCacheLine) {
-      PrefetchToLevel2(result.out + c);
-      if (addend != nullptr) PrefetchToLevel2(result.addend + c);
+/// Sums a tile at each of Winograd's points. `work` is that of the direct form.
+template <int32 kTaps>
+HWY_INLINE void SumTileAtPoints(const Block &block, int32 width, TileWork work) {
+  constexpr int32 kPoints = Winograd<kTaps>::kPoints;
+  const size_t segments = block.segments.size() / kPoints;
+  work.tap_distance = int64{block.tap_distance} * width;
+  for (int32 p = 0; p < kPoints; ++p, work.sums += kTileSize) {
+    work.segments = block.segments.subspan(p * segments, segments);
+    const bool is_tap = p == 0 || p == kPoints - 1;
+    work.at_point = is_tap ? nullptr : block.weights_at_points + int64{p - 1} * block.depth * width;
+    if (p == kPoints - 1) work.weights += (kTaps - 1) * work.tap_distance;
+    if (is_tap || work.first_row > 0) {
+      SumTileOfWidth<1>(width, work);
+    } else {
+      work.point = Winograd<kTaps>::kAt[p];
+      SumTileOfWidth<kTaps>(width, work);
     }
-    return result;
+    // The first points fetch a tap each.
+    if (p + 1 < kTaps) work.upcoming += work.tap_distance;
+    if (p + 1 == kTaps) work.upcoming_step = 0;
   }
-
-  template <class At>
-  HWY_INLINE void Write(Vec sum, const Row &row, At at) const {
-    if (row.out == nullptr) return;
-    Vec y = sum + at.Load(bias_);
-    if (relu_) y = hn::IfThenZeroElse(hn::Lt(y, hn::Zero(kFloats)), y);  // Keeps a NaN.
-    y = hn::MulAdd(y, at.Load(scale_), at.Load(offset_));
-    if (row.addend != nullptr) {
-      y = hn::MulAdd(at.Load(row.addend), Splat(addend_scale_), y);
-    }
-    at.Store(y, row.out);
-  }
-
- private:
-  void Take(CuConstVectorView values, float otherwise, float *to) const {
-    std::fill_n(to, kMaxWidth, otherwise);
-    if (!values.Empty()) std::copy_n(values.data + first_col_, width_, to);
-  }
-
-  HWY_ALIGN float bias_[kMaxWidth];
-  HWY_ALIGN float scale_[kMaxWidth];
-  HWY_ALIGN float offset_[kMaxWidth];
-  MappedRows addend_;
-  float addend_scale_;
-  bool relu_;
-  int32 first_col_;
-  int32 width_;
-  CuView out_;
-};
+}
 
 /// Turns one row of each point's tile into output rows.
-template <int32 kPoints, int32 kOutputs>
-HWY_INLINE void WriteGroup(const Block &block, const PanelWriter &writer, const float *sums,
+template <int32 kTaps>
+HWY_INLINE void WriteGroup(const PanelWriter &writer, const float *sums,
                            const PanelWriter::Row *rows) {
   ForVectors(0, writer.Width(), [&](auto at) {
-    Vec values[kPoints];
-    HWY_UNROLL(8)
-    for (int32 p = 0; p < kPoints; ++p) values[p] = at.Load(sums + p * kTileSize);
-    HWY_UNROLL(4)
-    for (int32 k = 0; k < kOutputs; ++k) {
-      const Vec sum = kPoints == 1 ? values[0] : Combine(block.winograd->output[k].data(), values);
-      writer.Write(sum, rows[k], at);
+    if constexpr (kTaps == 1) {
+      writer.Write(at.Load(sums), rows[0], at);
+    } else {
+      Vec values[Winograd<kTaps>::kPoints];
+      HWY_UNROLL(8)
+      for (int32 p = 0; p < Winograd<kTaps>::kPoints; ++p)
+        values[p] = at.Load(sums + p * kTileSize);
+      HWY_UNROLL(4)
+      for (int32 k = 0; k < kWinogradOutputs; ++k)
+        writer.Write(Combine(kWinograd<kTaps>.output[k], values), rows[k], at);
     }
   });
 }
 
 /// Where the weights that follow `panel`'s lie: in the next panel, or else deeper in the first.
-const float *Upcoming(const Block &block, const PackedMatrix::Panel &panel, int32 point) {
-  const PackedMatrix &weights = *block.weights;
-  if (&panel != &block.panels.back()) return weights.At((&panel)[1], point, block.depth_begin);
-  return weights.At(block.panels[0], point, block.depth_end % weights.Depth());
+const float *Upcoming(const Block &block, const PackedMatrix::Panel &panel) {
+  if (&panel == &block.panels.back()) return block.weights->At(block.panels[0], block.next_weight);
+  return block.weights->At((&panel)[1], block.segments[0].first_weight);
 }
 
-template <int32 kPoints>
+/// By Winograd with that many taps; with 1, directly.
+template <int32 kTaps>
 HWY_FLATTEN void MultiplyBlock(const Block &block) {
-  constexpr int32 kOutputs = kPoints == 1 ? 1 : Winograd::kOutputs;
-  const bool resume = block.depth_begin > 0;
-  const bool finish = block.depth_end == block.weights->Depth();
+  constexpr int32 kOutputs = kTaps == 1 ? 1 : kWinogradOutputs;
   const int32 num_tiles = DivideUp(block.num_rows, kTileRows);
   float *sums = block.sums;
   for (const PackedMatrix::Panel &panel : block.panels) {
-    const PanelWriter writer(block, panel);
+    const PanelWriter writer(*block.epilogue, panel, block.out);
     const int64 step = std::min<int64>(DivideUp(panel.width, num_tiles), kCacheLine);
     for (int32 tile = 0; tile < num_tiles; ++tile) {
       const int32 first = tile * kTileRows;
-      const int32 to_write = finish ? std::min(kTileRows, block.num_rows - first) : 0;
+      const int32 to_write = block.finish ? std::min(kTileRows, block.num_rows - first) : 0;
       PanelWriter::Row rows[kTileRows * kOutputs];
       for (int32 i = 0; i < to_write * kOutputs; ++i) {
         const int32 at = (block.first_row + first) * kOutputs + i;
-        rows[i] = writer.Open(kPoints == 1 ? at : block.targets[at]);
+        rows[i] = writer.Open(kTaps == 1 ? at : block.groups->targets[at]);
       }
-      const int64 fetched = tile * step * (block.depth_end - block.depth_begin);
-      for (int32 p = 0; p < kPoints; ++p) {
-        SumTileOfWidth(panel.width,
-                       {kPoints == 1 ? block.segments : block.segments.subspan(p, 1), first,
-                        block.depth_stride, block.weights->At(panel, p, block.depth_begin),
-                        Upcoming(block, panel, p) + fetched, step, resume, sums + p * kTileSize});
+      const TileWork work = {block.segments,
+                             first,
+                             block.depth_stride,
+                             block.weights->At(panel, 0),
+                             Upcoming(block, panel) + tile * step * block.depth,
+                             step,
+                             block.resume,
+                             sums};
+      if constexpr (kTaps == 1) {
+        SumTileOfWidth<1>(panel.width, work);
+      } else {
+        SumTileAtPoints<kTaps>(block, panel.width, work);
       }
-      for (int64 r = 0; r < to_write; ++r) {
-        WriteGroup<kPoints, kOutputs>(block, writer, sums + r * kMaxWidth, rows + r * kOutputs);
-      }
-      if (resume || !finish) sums += kPoints * kTileSize;
+      for (int64 r = 0; r < to_write; ++r)
+        WriteGroup<kTaps>(writer, sums + r * kMaxWidth, rows + r * kOutputs);
+      if (block.resume || !block.finish) sums += (kOutputs + kTaps - 1) * kTileSize;
     }
   }
 }
 
 void MultiplyAnyBlock(const Block &block) {
-  if (block.winograd == nullptr) return MultiplyBlock<1>(block);
-  block.winograd->points == 5 ? MultiplyBlock<5>(block) : MultiplyBlock<6>(block);
+  if (block.groups == nullptr) return MultiplyBlock<1>(block);
+  block.groups->taps == 2 ? MultiplyBlock<2>(block) : MultiplyBlock<3>(block);
 }
 
 }  // namespace

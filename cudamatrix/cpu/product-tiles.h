@@ -24,16 +24,16 @@ TileShape GetTileShape();
 /// to = alpha * from, or its transpose; the columns of `to` beyond those are zeroed.
 void PackPanel(CuConstView from, bool transpose, BaseFloat alpha, CuView to);
 
-/// to[p] = sum_i coefficients[p][i] * from[i], for rows of `size` elements.
+/// Winograd's input transform of one group:  to[p] = sum_i input[p][i] * from[i].
 struct RowTransform {
-  const Winograd::Coefficients *coefficients = nullptr;
-  int32 num_from = 0;
-  int32 num_to = 0;
-  int64 size = 0;
-  std::array<const BaseFloat *, Winograd::kMaxPoints> from{};
-  std::array<BaseFloat *, Winograd::kMaxPoints> to{};
+  static constexpr int32 kMostPoints = Winograd<3>::kPoints;
+
+  int32 taps = 0;
+  int64 size = 0;  ///< Of each row.
+  std::array<const BaseFloat *, kMostPoints> from{};
+  std::array<BaseFloat *, kMostPoints> to{};
   /// The `from` of a later call, to be fetched meanwhile.
-  std::array<const BaseFloat *, Winograd::kMaxPoints> upcoming{};
+  std::array<const BaseFloat *, kMostPoints> upcoming{};
 };
 
 void TransformRows(const RowTransform &transform);
@@ -43,26 +43,32 @@ void TransformRows(const RowTransform &transform);
 struct Segment {
   const BaseFloat *const *rows = nullptr;
   int32 depth = 0;
+  int32 first_weight = 0;  ///< The row of the weights that it starts at.
 };
 
 /// Some rows times some panels, over some of the depth; small enough for the second-level cache.
 struct Block {
   int32 num_rows = 0;
-  /// One after another along the depth; for Winograd, one for each point.
+  /// One after another along the depth; for Winograd, those of each point in turn.
   std::span<const Segment> segments;
   int64 depth_stride = 1;
 
   const PackedMatrix *weights = nullptr;
   std::span<const PackedMatrix::Panel> panels;
-  int32 depth_begin = 0;
-  int32 depth_end = 0;
+  int32 depth = 0;
+  bool resume = false;    ///< It is not the first stretch of the depth.
+  bool finish = false;    ///< It is the last.
+  int32 next_weight = 0;  ///< The row of the weights that the next block starts at.
   /// Holds all tiles' sums from one stretch of depth to the next, or one tile's if there is one.
   BaseFloat *sums = nullptr;
 
-  /// Row r of the block is row first_row + r of the output; for Winograd, that group of `targets`.
+  /// Row r of the block is row first_row + r of the output; for Winograd, that one of `groups`.
   int32 first_row = 0;
-  const Winograd *winograd = nullptr;
-  const int32 *targets = nullptr;
+  const RowGroups *groups = nullptr;
+  int32 tap_distance = 0;  ///< In rows of the weights, from one tap of a filter to the next.
+  /// Room for a panel's weights at each point but 0 and infinity. They are made as they are first
+  /// used, which costs less than to keep them, and to fetch them from memory.
+  BaseFloat *weights_at_points = nullptr;
   const cu::Epilogue *epilogue = nullptr;
   CuView out;
 };

@@ -20,31 +20,16 @@ constexpr int32 kFewestPackedRows = 12;
 /// A right-hand side is packed this many values at a time, so that it is still cached when used.
 constexpr int32 kPackedAtOnce = 1 << 17;
 
-/// Each form is made when it is first wanted, so a short job packs only what it uses.
-class PackedWeights final : public cu::PreparedWeights {
- public:
-  explicit PackedWeights(CuConstView weights) : weights_(weights) {}
+struct PackedWeights final : cu::PreparedWeights {
+  explicit PackedWeights(CuConstView weights)
+      : PreparedWeights(CuMatrix::ShapeOnly(weights.rows, weights.cols)), packed(weights, true) {}
 
-  const PackedMatrix &Direct() const {
-    std::call_once(direct_made_, [&] { direct_ = PackedMatrix(weights_, true); });
-    return direct_;
-  }
-
-  const PackedMatrix &Transformed(const Winograd &winograd) const {
-    std::call_once(transformed_made_, [&] { transformed_ = PackedMatrix(weights_, winograd); });
-    return transformed_;
-  }
-
- private:
-  CuConstView weights_;
-  mutable std::once_flag direct_made_, transformed_made_;
-  mutable PackedMatrix direct_, transformed_;
+  PackedMatrix packed;
 };
 
-const Winograd *WinogradFor(const cu::Product &product) {
-  const bool large = product.out.rows >= kFewestWinogradRows &&
-                     std::min(product.out.cols, product.taps[0].matrix.cols) >= kNarrowestWinograd;
-  return large && product.prepared ? Winograd::ForTaps(product.taps.size()) : nullptr;
+bool SuitsWinograd(const cu::Product &product) {
+  return product.out.rows >= kFewestWinogradRows &&
+         std::min(product.out.cols, product.taps[0].matrix.cols) >= kNarrowestWinograd;
 }
 
 void RunInOpenBlas(const cu::MatMul &matmul, int32 depth) {
@@ -65,15 +50,12 @@ void RunInOpenBlas(const cu::MatMul &matmul, int32 depth) {
 
 void Run(const cu::Product &product) {
   if (product.out.Empty()) return;
-  const PackedWeights for_one_use(product.weights);
   const auto *prepared = dynamic_cast<const PackedWeights *>(product.prepared);
-  const PackedWeights &weights = prepared ? *prepared : for_one_use;
-  const Winograd *winograd = WinogradFor(product);
+  const PackedMatrix for_one_use = prepared ? PackedMatrix() : PackedMatrix(product.weights, true);
   const auto groups =
-      winograd ? GroupRows(*winograd, product.taps, product.out.rows) : std::nullopt;
+      prepared && SuitsWinograd(product) ? GroupRows(product.taps, product.out.rows) : std::nullopt;
   Multiply({.taps = product.taps,
-            .weights = groups ? &weights.Transformed(*winograd) : &weights.Direct(),
-            .winograd = groups ? winograd : nullptr,
+            .weights = prepared ? &prepared->packed : &for_one_use,
             .groups = groups ? &*groups : nullptr,
             .epilogue = product.epilogue,
             .out = product.out});

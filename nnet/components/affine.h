@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nnet/components/common.h"
+#include "nnet/convolution.h"
 
 namespace nnetkit {
 
@@ -27,6 +28,12 @@ struct NaturalGradient {
 class WeightedComponent : public ComponentBase {
  public:
   uint32 Properties() const override { return kUpdatable | kBackpropNeedsInput; }
+
+  LinearMap Map() const { return {weights_, bias_}; }
+  /// If the component is Map() as such a convolution of its taps.
+  virtual std::optional<Convolution> AsConvolution() const { return std::nullopt; }
+  /// For when a prepared model has taken the weights over. Only their shape remains.
+  void DropWeights() { weights_ = CuMatrix::ShapeOnly(weights_.NumRows(), weights_.NumCols()); }
 
  protected:
   void ListWeightsAndBias(Fields &fields, std::string_view weights_token = "<LinearParams>");

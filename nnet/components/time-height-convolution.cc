@@ -6,36 +6,6 @@
 namespace nnetkit {
 namespace {
 
-/// out = in convolved with `weights`, with no copy of the patches. Both are cut into cells, of
-/// `depth` and of weights.rows columns. cells[k * n + j] is the cell of a frame that tap k of its
-/// output cell j reads, or kNoRow.
-void ConvolveByRowMaps(const LinearMap &map, std::span<const int32> cells, int32 depth,
-                       CuConstView in, CuView out) {
-  constexpr int64 kCellsAtOnce = 1 << 14;
-  const int32 cells_in = in.cols / depth, cells_out = out.cols / map.weights.rows;
-  const int32 num_taps = map.weights.cols / depth;
-  CuArray<int32> maps;
-  int32 map_size = 0;
-  ForEachRun(in.rows, std::max(cells_in, cells_out), kCellsAtOnce, [&](int32 first, int32 count) {
-    if (first == 0) {  // The longest run, whose maps serve all.
-      map_size = count * cells_out;
-      maps = CuArray<int32>(int64{num_taps} * map_size);
-      cu::Run(cu::RepeatRowMaps{{CuArray<int32>(cells).View().data, num_taps, cells_out, cells_out},
-                                cells_in,
-                                {maps.View().data, num_taps, map_size, map_size}});
-    }
-    const ReshapedInput source(in.RowRange(first, count), depth);
-    std::vector<MappedRows> taps(num_taps);
-    for (int32 k = 0; k < num_taps; ++k) {
-      taps[k] = {source.View(), maps.View().Range(int64{k} * map_size, int64{count} * cells_out)};
-    }
-    WriteReshaped(out.RowRange(first, count), map.weights.rows, [&](CuView rows) {
-      cu::Run(cu::Product{
-          .taps = taps, .weights = map.weights, .epilogue = {.bias = map.bias}, .out = rows});
-    });
-  });
-}
-
 template <class T>
 void SortUnique(std::vector<T> &values) {
   std::sort(values.begin(), values.end());
@@ -67,13 +37,20 @@ class TimeHeightConvolutionComponent final
   int32 OutputDim() const override { return filters_out_ * height_out_; }
   std::vector<Tap> Taps() const override { return taps_; }
 
-  void Propagate(const PropagateArgs &args) const override {
-    if (IsShallow()) return MakePatches().Convolve({weights_, bias_}, args.in, args.out);
+  std::optional<Convolution> AsConvolution() const override {
     std::vector<int32> cells;
     for (int32 k = 0; k < NumOffsets(); ++k) {
       for (int32 h = 0; h < height_out_; ++h) cells.push_back(InputCell(k, h));
     }
-    ConvolveByRowMaps({weights_, bias_}, cells, filters_in_, args.in, args.out);
+    return Convolution(tap_of_offset_, cells);
+  }
+
+  void Propagate(const PropagateArgs &args) const override {
+    if (IsShallow()) return MakePatches().Convolve(Map(), args.in, args.out);
+    std::vector<MappedRows> frames;
+    for (int32 col = 0; col < args.in.cols; col += InputDim())
+      frames.push_back({args.in.ColRange(col, InputDim())});
+    AsConvolution()->Run({frames, weights_, nullptr, {.bias = bias_}, args.out});
   }
 
   void Backprop(const BackpropArgs &args) const override {
@@ -201,17 +178,19 @@ class TimeHeightConvolutionComponent final
   /// With so few filters, row maps would be about as large as the patches.
   bool IsShallow() const { return filters_in_ < 8; }
 
-  /// The cell of the spliced input that offset k gives output height h.
+  /// The input height that offset k gives output height h.
   int32 InputCell(int32 k, int32 h) const {
     const int64 source = int64{h} * subsample_ + offsets_[k].second;
-    if (source < 0 || source >= height_in_) return kNoRow;
-    return tap_of_offset_[k] * height_in_ + static_cast<int32>(source);
+    return source < 0 || source >= height_in_ ? kNoRow : static_cast<int32>(source);
   }
 
   Patches MakePatches() const {
     std::vector<int32> cells;
     for (int32 h = 0; h < height_out_; ++h) {
-      for (int32 k = 0; k < NumOffsets(); ++k) cells.push_back(InputCell(k, h));
+      for (int32 k = 0; k < NumOffsets(); ++k) {
+        const int32 cell = InputCell(k, h);
+        cells.push_back(cell == kNoRow ? kNoRow : tap_of_offset_[k] * height_in_ + cell);
+      }
     }
     return {cells, height_out_, filters_in_};
   }
@@ -225,12 +204,14 @@ class TimeHeightConvolutionComponent final
       const int32 k = offsets.begin + i;
       for (int32 h = 0; h < height_out_; ++h) {
         const int32 cell = InputCell(k, h);
-        if (cell != kNoRow) cells[int64{i} * height_in_ + cell % height_in_] = h;
+        if (cell != kNoRow) cells[int64{i} * height_in_ + cell] = h;
       }
       cu::Run(cu::Transpose{weights_.View().ColRange(k * filters_in_, filters_in_),
                             transposed.View().ColRange(i * filters_out_, filters_out_)});
     }
-    ConvolveByRowMaps({transposed}, cells, filters_out_, out_deriv, tap_deriv);
+    const MappedRows frames[] = {{out_deriv}};
+    Convolution(std::vector<int32>(offsets.Size()), cells)
+        .Run({.taps = frames, .weights = transposed, .out = tap_deriv});
   }
 
   int32 filters_in_ = 0;

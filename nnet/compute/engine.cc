@@ -87,7 +87,7 @@ Engine::Engine(Model model, ComputeOptions options)
       input_dim_(model_.nnet.OutputDim(model_.nnet.GetNode("input"))) {
   CheckOptions(options_);
   WarnOfMissingStats(model_.nnet, graph_);
-  if (options_.optimize) OptimizeForInference(graph_);
+  if (options_.optimize) OptimizeForInference(graph_, &model_.nnet);
   const int32 dim = graph_.Output().dim;
   if (options_.use_priors) log_priors_ = CuVector(LogPriors(model_, dim));
   if (options_.acoustic_scale != 1)

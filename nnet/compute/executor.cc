@@ -109,7 +109,8 @@ void Executor::RunProduct(int32 s, IndexRange rows, CuView out) const {
     epilogue.addend_scale = plan_.steps[s].parts.back()[0].read->scale;
     taps.pop_back();
   }
-  cu::Run(cu::Product{taps, product.weights, product.prepared.get(), epilogue, out});
+  const cu::Product kernel = {taps, product.weights->View(), product.weights.get(), epilogue, out};
+  product.convolution ? product.convolution->Run(kernel) : cu::Run(kernel);
 }
 
 void Executor::RunComponent(int32 s, size_t slice, const Value &in, const Value &out) {

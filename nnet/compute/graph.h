@@ -15,6 +15,7 @@
 #include "cudamatrix/kernels/product.h"
 #include "nnet/component.h"
 #include "nnet/compute/time-map.h"
+#include "nnet/convolution.h"
 
 namespace nnetkit {
 
@@ -77,9 +78,12 @@ struct Call {
 
 /// A linear component and the steps after it, run as one cu::Product. Each part is a tap.
 struct Product {
-  CuConstView weights;
-  CuMatrix own_weights;  ///< Behind `weights`, where they are not a component's.
-  std::unique_ptr<cu::PreparedWeights> prepared;
+  const Component *layer = nullptr;
+  int32 index = -1;                   ///< Of the layer, in the Nnet.
+  std::vector<int32> weight_columns;  ///< Where each tap starts in the layer's weights.
+  std::shared_ptr<const cu::PreparedWeights> weights;
+  /// The bias, scale and offset of a convolution have a value for each filter.
+  std::optional<Convolution> convolution;
   CuConstVectorView bias;
   bool relu = false;
   CuVector scale;

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <functional>
 
-#include "cudamatrix/kernels.h"
+#include "nnet/components/affine.h"
 #include "nnet/compute/graph-order.h"
+#include "nnet/compute/prepare.h"
 
 namespace nnetkit {
 namespace {
@@ -104,38 +105,46 @@ bool IsTap(const Expr &expr) {
   return expr.kind == Expr::Kind::kRead && expr.read.scale == 1;
 }
 
+std::optional<op::Product> AsProduct(const Step &step) {
+  op::Product product = {step.GetComponent(), step.ComponentIndex()};
+  if (product.index < 0) return std::nullopt;
+  if (const auto *weighted = dynamic_cast<const WeightedComponent *>(product.layer))
+    product.convolution = weighted->AsConvolution();
+  if (!product.convolution && !product.layer->AsLinearMap()) return std::nullopt;
+  product.bias = MapOf(product).bias;
+  return product;
+}
+
 void LowerProducts(Graph &graph) {
   for (int32 s = 0, count = graph.NumSteps(); s < count; ++s) {
-    const Component *component = graph.steps[s].GetComponent();
-    const std::optional<LinearMap> map = component ? component->AsLinearMap() : std::nullopt;
-    if (!map) continue;
+    std::optional<op::Product> product = AsProduct(graph.steps[s]);
+    if (!product) continue;
     std::vector<Part> parts = std::move(graph.steps[s].parts);
-    for (Part &part : parts) {
-      if (IsTap(part.expr)) continue;
-      Step sum{.name = graph.steps[s].name + "_input", .dim = part.dim, .parts = {part}};
-      part = WholeOf(graph, AddStep(graph, std::move(sum)));
+    const auto assembled = [&](std::vector<Part> input) {
+      Step step{.name = graph.steps[s].name + "_input", .parts = std::move(input)};
+      step.dim = step.InputDim();
+      return WholeOf(graph, AddStep(graph, std::move(step)));
+    };
+    // A cell may lie across two parts of a frame.
+    if (product->convolution && parts.size() != product->layer->Taps().size())
+      parts = {assembled(parts)};
+    for (int32 column = 0; Part & part : parts) {
+      if (!IsTap(part.expr)) part = assembled({part});
+      product->weight_columns.push_back(std::exchange(column, column + part.dim));
     }
     graph.steps[s].parts = std::move(parts);
-    graph.steps[s].op = op::Product{.weights = map->weights, .bias = map->bias};
+    graph.steps[s].op = *std::move(product);
   }
 }
 
 /// The product of just those taps of `whole` that `chosen` picks, without a bias.
 Step ProductOfTaps(const Step &whole, const auto &chosen) {
-  Step step{.name = whole.name, .dim = whole.dim};
-  std::copy_if(whole.parts.begin(), whole.parts.end(), std::back_inserter(step.parts), chosen);
-  op::Product &product = step.op.emplace<op::Product>();
-  product.own_weights = CuMatrix(step.dim, step.InputDim(), Init::kUndefined);
-  product.weights = product.own_weights;
-  int32 from = 0;
-  int32 to = 0;
-  for (const Part &part : whole.parts) {
-    if (chosen(part)) {
-      cu::Run(cu::Axpby{.in = whole.As<op::Product>()->weights.ColRange(from, part.dim),
-                        .out = product.own_weights.View().ColRange(to, part.dim)});
-      to += part.dim;
-    }
-    from += part.dim;
+  const op::Product &all = *whole.As<op::Product>();
+  Step step{.name = whole.name, .dim = whole.dim, .op = op::Product{all.layer, all.index}};
+  for (size_t p = 0; p < whole.parts.size(); ++p) {
+    if (!chosen(whole.parts[p])) continue;
+    step.parts.push_back(whole.parts[p]);
+    step.As<op::Product>()->weight_columns.push_back(all.weight_columns[p]);
   }
   return step;
 }
@@ -150,7 +159,8 @@ void HoistFromLoops(Graph &graph) {
     };
     for (int32 s = loop.steps.begin; loop.IsLoop() && s < loop.steps.end; ++s) {
       const Step &step = graph.steps[s];
-      if (!step.Is<op::Product>() || std::all_of(step.parts.begin(), step.parts.end(), is_inside))
+      if (!step.Is<op::Product>() || step.As<op::Product>()->convolution ||
+          std::all_of(step.parts.begin(), step.parts.end(), is_inside))
         continue;
       Step inside = ProductOfTaps(step, is_inside);
       Step outside = ProductOfTaps(step, std::not_fn(is_inside));
@@ -163,8 +173,14 @@ void HoistFromLoops(Graph &graph) {
   }
 }
 
-/// Follows the product's own scale and offset with `map`.
-void Compose(op::Product &product, ColumnMap map) {
+/// Follows the product's own scale and offset with `map`. False if that differs between the cells
+/// of a convolution.
+bool Compose(op::Product &product, ColumnMap map) {
+  const int32 outputs = MapOf(product).weights.rows;
+  for (Vector *values : {&map.scale, &map.offset}) {
+    if (!std::equal(values->begin() + outputs, values->end(), values->begin())) return false;
+    values->resize(outputs);
+  }
   const Vector scale = product.scale.ToHost();
   const Vector offset = product.offset.ToHost();
   for (size_t c = 0; c < scale.size(); ++c) {
@@ -173,6 +189,7 @@ void Compose(op::Product &product, ColumnMap map) {
   }
   product.scale = CuVector(map.scale);
   product.offset = CuVector(map.offset);
+  return true;
 }
 
 /// `step` reads the product `source` by the expression `through`. Makes the product do the step's
@@ -195,8 +212,7 @@ bool ExtendEpilogue(Step &source, const Step &step, const Expr &through) {
     return true;
   }
   const std::optional<ColumnMap> map = step.GetComponent()->AsColumnMap();
-  if (map) Compose(product, *map);
-  return map.has_value();
+  return map && Compose(product, *map);
 }
 
 void FuseEpilogues(Graph &graph) {
@@ -256,13 +272,10 @@ Graph TrainingGraph(const Nnet &nnet, const GraphEnds &ends) {
   return graph;
 }
 
-void OptimizeForInference(Graph &graph) {
+void OptimizeForInference(Graph &graph, Nnet *spent) {
   RunPasses(graph, {SimplifyIdentities, SkipCopies, FuseComponents, LowerProducts, HoistFromLoops,
                     FuseEpilogues, ShareRepeatedEdges});
-  for (Step &step : graph.steps) {
-    if (auto *product = step.As<op::Product>())
-      product->prepared = cu::PrepareWeights(product->weights);
-  }
+  PrepareProducts(graph, spent);
 }
 
 }  // namespace nnetkit

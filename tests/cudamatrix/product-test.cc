@@ -2,6 +2,7 @@
 
 #include <catch2/catch.hpp>
 
+#include "cudamatrix/active-device.h"
 #include "cudamatrix/cpu/winograd.h"
 #include "tests/backends.h"
 #include "tests/cudamatrix/trial.h"
@@ -46,7 +47,7 @@ TEST_CASE("Winograd gives the direct product", "[kernels]") {
     const CuView source = t.Random(rows, width);
     std::vector<MappedRows> taps;
     for (const auto &map : maps) taps.push_back({source, t.Array(map)});
-    REQUIRE(cpu::GroupRows(*cpu::Winograd::ForTaps(num_taps), taps, rows));
+    REQUIRE(cpu::GroupRows(taps, rows));
     const CuView weights = t.Random(cols, num_taps * width, 0, 0.05f);
     const cu::Epilogue epilogue = {t.RandomVector(cols),
                                    true,
@@ -59,12 +60,52 @@ TEST_CASE("Winograd gives the direct product", "[kernels]") {
   });
 }
 
+TEST_CASE("Winograd serves a 3 x 3 convolution along time, or else along height", "[kernels]") {
+  const int32 time_step = GENERATE(1, 3);
+  constexpr int32 kTimes = 20, kHeight = 11, kDepth = 70, kCols = 67, kRows = kTimes * kHeight;
+  std::vector<std::vector<int32>> maps(9);
+  for (int32 tap = 0; tap < 9; ++tap) {
+    for (int32 row = 0; row < kRows; ++row) {
+      const int32 t = row / kHeight * time_step + tap / 3, h = row % kHeight + tap % 3 - 1;
+      maps[tap].push_back(h < 0 || h >= kHeight ? kNoRow : t * kHeight + h);
+    }
+  }
+  CheckOnCpu([&](Trial &t) {
+    const CuView source = t.Random((kTimes * time_step + 2) * kHeight, kDepth);
+    std::vector<MappedRows> taps;
+    for (const auto &map : maps) taps.push_back({source, t.Array(map)});
+    REQUIRE(cpu::GroupRows(taps, kRows).value().tap_step == (time_step == 1 ? 3 : 1));
+    const CuView weights = t.Random(kCols, 9 * kDepth, 0, 0.05f);
+    t.Run(
+        cu::Product{taps, weights, cu::PrepareWeights(weights).get(), {}, t.Output(kRows, kCols)});
+  });
+}
+
+TEST_CASE("Products give the same bits on one thread and on several", "[kernels][threads]") {
+  const auto maps = ConvolutionMaps(2, 1);
+  const int32 rows = GENERATE(7, 231);  // Split by columns, and by rows with Winograd.
+  const auto run = [&](int32 threads) {
+    const Device device = OpenDevice({.num_threads = threads});
+    const DeviceScope scope(device);
+    Trial t(false, false);
+    const CuView source = t.Random(231, 200);
+    const std::array<MappedRows, 2> taps = {
+        {{source, t.Array(maps[0]).Range(0, rows)}, {source, t.Array(maps[1]).Range(0, rows)}}};
+    const CuView weights = t.Random(600, 400);
+    t.Run(cu::Product{taps, weights, cu::PrepareWeights(weights).get(), {}, t.Output(rows, 600)});
+    t.Run(
+        cu::MatMul{t.Random(rows + 12, 400), false, weights, true, 1, 0, t.Output(rows + 12, 600)});
+    return t.Elements();
+  };
+  CHECK(run(1) == run(3));
+}
+
 TEST_CASE("Winograd is not chosen where outputs share no rows", "[kernels]") {
   Trial t(false, false);
   const CuView source = t.Random(9, 4);
   const std::array<MappedRows, 2> taps = {
       {{source, t.Array<int32>({0, 3, 6})}, {source, t.Array<int32>({1, 4, 7})}}};
-  CHECK_FALSE(cpu::GroupRows(*cpu::Winograd::ForTaps(2), taps, 3));
+  CHECK_FALSE(cpu::GroupRows(taps, 3));
 }
 
 TEST_CASE("Packed products cross the ends of their blocks", "[kernels]") {

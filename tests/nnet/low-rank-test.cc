@@ -108,7 +108,9 @@ TEST_CASE("the low-rank edits refuse what makes no sense") {
       "component-node name=other component=c_a input=input\n");
   CHECK_THROWS_WITH(ApplyEdit("apply-svd name=c bottleneck-dim=2", nnet), Contains("\"c_a\""));
   CHECK_THROWS_WITH(ApplyEdit("reduce-rank name=c rank=0", nnet), Contains("positive"));
-  ScaleNnet(NAN, nnet);
+  for (int32 c = 0; c < nnet.NumComponents(); ++c) {
+    if (nnet.ComponentName(c) == "c") nnet.GetComponent(c).Scale(NAN);
+  }
   CHECK_THROWS_WITH(ApplyEdit("reduce-rank name=c rank=2", nnet), Contains("finite"));
 }
 

@@ -54,7 +54,7 @@ TEST_CASE("Descriptors take Kaldi's normal form", "[nnet]") {
 
 TEST_CASE("A mistake in a config names its line and cause", "[nnet]") {
   std::string deep;
-  for (int32 i = 0; i <= kMaxDescriptorDepth; ++i) deep += "IfDefined(";
+  for (int32 i = 0; i <= 2 * kMaxDescriptorDepth + 1; ++i) deep += "IfDefined(";
   const auto [line, cause] = GENERATE_COPY(table<std::string, std::string>({
       {"output-node name=o input=Apend(input)", "did you mean \"Append\""},
       {"output-node name=o input=Append(input", "expected ')'"},

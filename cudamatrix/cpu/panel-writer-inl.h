@@ -1,0 +1,92 @@
+// What the float and the narrow products share: the size of a tile, and how it is stored.
+
+// Highway includes this file once for each target.
+#if defined(NNETKIT_CPU_PANEL_WRITER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NNETKIT_CPU_PANEL_WRITER_INL_H
+#undef NNETKIT_CPU_PANEL_WRITER_INL_H
+#else
+#define NNETKIT_CPU_PANEL_WRITER_INL_H
+#endif
+
+#include "cudamatrix/cpu/product-tiles.h"
+#include "cudamatrix/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nnetkit::cpu::HWY_NAMESPACE {
+
+inline constexpr Floats kFloats;
+/// 6 x 4 sums fit in 32 registers beside their operands, 6 x 2 in 16.
+inline constexpr int32 kMaxVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
+inline constexpr int64 kMaxWidth = kMaxVectors * kLanes;
+inline constexpr int64 kTileSize = kTileRows * kMaxWidth;
+inline constexpr int64 kCacheLine = 64 / sizeof(float);
+
+HWY_INLINE void PrefetchToLevel2(const float *address) { __builtin_prefetch(address, 0, 2); }
+
+/// Applies the epilogue to one panel's columns of the output.
+class PanelWriter {
+ public:
+  PanelWriter(const cu::Epilogue &epilogue, const PackedMatrix::Panel &panel, CuView out)
+      : addend_(epilogue.addend),
+        addend_scale_(epilogue.addend_scale),
+        relu_(epilogue.relu),
+        first_col_(panel.first_col),
+        width_(std::min(panel.width, out.cols - panel.first_col)),
+        out_(out) {
+    Take(epilogue.bias, 0, bias_);
+    Take(epilogue.scale, 1, scale_);
+    Take(epilogue.offset, 0, offset_);
+  }
+
+  int64 Width() const { return width_; }
+
+  struct Row {
+    float *out = nullptr;
+    const float *addend = nullptr;
+  };
+
+  /// Starts to fetch the row, which then arrives while its tile is summed.
+  HWY_INLINE Row Open(int32 row) const {
+    if (row == kNoRow) return {};
+    const float *addend = addend_.matrix.Empty() ? nullptr : addend_.Row(row);
+    const Row result = {out_.Row(row) + first_col_, addend ? addend + first_col_ : nullptr};
+    for (int64 c = 0; c < width_; c += kCacheLine) {
+      PrefetchToLevel2(result.out + c);
+      if (addend != nullptr) PrefetchToLevel2(result.addend + c);
+    }
+    return result;
+  }
+
+  template <class At>
+  HWY_INLINE void Write(Vec sum, const Row &row, At at) const {
+    if (row.out == nullptr) return;
+    Vec y = sum + at.Load(bias_);
+    if (relu_) y = hn::IfThenZeroElse(hn::Lt(y, hn::Zero(kFloats)), y);  // Keeps a NaN.
+    y = hn::MulAdd(y, at.Load(scale_), at.Load(offset_));
+    if (row.addend != nullptr) {
+      y = hn::MulAdd(at.Load(row.addend), Splat(addend_scale_), y);
+    }
+    at.Store(y, row.out);
+  }
+
+ private:
+  void Take(CuConstVectorView values, float otherwise, float *to) const {
+    std::fill_n(to, kMaxWidth, otherwise);
+    if (!values.Empty()) std::copy_n(values.data + first_col_, width_, to);
+  }
+
+  HWY_ALIGN float bias_[kMaxWidth];
+  HWY_ALIGN float scale_[kMaxWidth];
+  HWY_ALIGN float offset_[kMaxWidth];
+  MappedRows addend_;
+  float addend_scale_;
+  bool relu_;
+  int32 first_col_;
+  int32 width_;
+  CuView out_;
+};
+
+}  // namespace nnetkit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
