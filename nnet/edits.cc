@@ -13,6 +13,7 @@
 #include "nnet/config-line.h"
 #include "nnet/fields.h"
 #include "nnet/low-rank.h"
+#include "nnet/xconfig/xconfig.h"
 
 namespace nnetkit {
 namespace {
@@ -236,7 +237,8 @@ void ApplyConfigFile(const std::string &rxfilename, uint64 seed, Nnet &nnet) {
     Fail("{} is not a config, but perhaps a model; are the arguments in the right order?",
          config.Name());
   }
-  ApplyConfig(config, seed, nnet);
+  if (!IsXconfig(config)) return ApplyConfig(config, seed, nnet);
+  ApplyExpandedLines(ExpandXconfig(config, nnet, false), seed, nnet);
 }
 
 void ApplyEdit(std::string_view directives, Nnet &nnet) {
