@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
+#include "matrix/error.h"
+
 namespace nnetkit {
 namespace {
 
 /// The frames [first, end) that normalise frame t. Near the end, the window slides back to fit.
-std::pair<int32, int32> WindowAround(int64 t, int64 total, const SlidingWindow &window) {
+std::pair<int64, int64> WindowAround(int64 t, int64 total, const SlidingWindow &window) {
   int64 first = std::max<int64>(t - (window.center ? window.frames / 2 : window.frames), 0);
   const int64 end =
       window.center ? first + window.frames : std::max<int64>(t + 1, window.min_frames);
   if (end > total) first = std::max<int64>(first - (end - total), 0);
-  return {static_cast<int32>(first), static_cast<int32>(std::min(end, total))};
+  return {first, std::min(end, total)};
 }
 
 }  // namespace
@@ -47,18 +49,36 @@ void CmvnStats::Apply(MatrixView features, bool norm_vars, double variance_floor
   }
 }
 
-Matrix ApplySlidingCmvn(ConstMatrixView features, const SlidingWindow &window, bool norm_vars) {
+SlidingCmvn::SlidingCmvn(const SlidingWindow &window, bool norm_vars)
+    : window_(window), norm_vars_(norm_vars) {
+  if (window.frames < 1) Fail("--cmn-window must be at least 1, got {}", window.frames);
+}
+
+Matrix SlidingCmvn::Advance(ConstMatrixView features, bool last) {
   constexpr double kVarianceFloor = 1e-10;
-  Matrix result(features);
-  CmvnStats stats;
-  int32 held_first = 0, held_end = 0;
-  for (int32 t = 0; t < features.rows; ++t) {
-    const auto [first, end] = WindowAround(t, features.rows, window);
-    stats.Add(features.RowRange(held_end, end - held_end));
-    stats.Add(features.RowRange(held_first, first - held_first), -1);
-    held_first = first;
-    held_end = end;
-    stats.Apply(result.View().RowRange(t, 1), norm_vars, kVarianceFloor);
+  const int32 dim = features.cols;
+  for (int32 r = 0; r < features.rows; ++r) {
+    recent_.insert(recent_.end(), features.Row(r), features.Row(r) + dim);
+  }
+  const int64 total = dropped_ + std::ssize(recent_) / dim;
+  const auto rows = [&](int64 first, int64 end) {
+    return ConstMatrixView{recent_.data() + (first - dropped_) * dim,
+                           static_cast<int32>(end - first), dim, dim};
+  };
+  int64 ready = last ? total : next_;
+  while (ready < total && WindowAround(ready, INT64_MAX, window_).second <= total) ++ready;
+
+  Matrix result(rows(next_, ready));
+  for (int32 r = 0; next_ < ready; ++next_, ++r) {
+    const auto [first, end] = WindowAround(next_, total, window_);
+    stats_.Add(rows(std::exchange(end_, end), end));
+    stats_.Add(rows(std::exchange(first_, first), first), -1);
+    stats_.Apply(result.View().RowRange(r, 1), norm_vars_, kVarianceFloor);
+  }
+  // Rows go a window's worth at a time, so that each is moved about once.
+  if (first_ - dropped_ > window_.frames) {
+    recent_.erase(recent_.begin(), recent_.begin() + (first_ - dropped_) * dim);
+    dropped_ = first_;
   }
   return result;
 }

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "matrix/matrix.h"
+#include "matrix/features/features.h"
 
 namespace nnetkit {
 
@@ -23,13 +23,23 @@ class CmvnStats {
   std::vector<double> squares_;
 };
 
-struct SlidingWindow {
-  int32 frames = 600;
-  /// At the start, a window that is not centred looks ahead until it has this many frames.
-  int32 min_frames = 100;
-  bool center = false;
-};
+/// Normalises each frame by those in a window around it, as soon as they have arrived.
+class SlidingCmvn {
+ public:
+  SlidingCmvn(const SlidingWindow &window, bool norm_vars);
 
-Matrix ApplySlidingCmvn(ConstMatrixView features, const SlidingWindow &window, bool norm_vars);
+  /// Takes the next frames, which may be the `last`, and returns those that are ready.
+  Matrix Advance(ConstMatrixView features, bool last);
+
+ private:
+  SlidingWindow window_;
+  bool norm_vars_;
+  Vector recent_;  ///< The rows after the first `dropped_`.
+  int64 dropped_ = 0;
+  int64 next_ = 0;
+  CmvnStats stats_;  ///< Of the frames [first_, end_).
+  int64 first_ = 0;
+  int64 end_ = 0;
+};
 
 }  // namespace nnetkit

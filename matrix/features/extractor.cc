@@ -8,7 +8,6 @@
 #include <cfloat>
 #include <numbers>
 #include <numeric>
-#include <random>
 
 #include "matrix/error.h"
 
@@ -26,6 +25,13 @@ int32 ToSamples(float milliseconds, float rate, int32 least, std::string_view fl
          std::floor(samples), least, kLongestFrame);
   }
   return static_cast<int32>(samples);
+}
+
+int32 CheckedBins(std::string_view flag, int32 count, int32 least) {
+  constexpr int32 kMostBins = 10000;
+  if (count < least) Fail("{}: must be at least {}, got {}", flag, least, count);
+  if (count > kMostBins) Fail("{}: must be at most {}, got {}", flag, kMostBins, count);
+  return count;
 }
 
 /// `angle` runs from 0 to 2 pi.
@@ -51,7 +57,7 @@ double WindowAt(double angle, const FeatureOptions &options) {
 /// The orthonormal DCT-II, with row k scaled by the lifter 1 + Q/2 sin(pi k / Q).
 Matrix CepstralTransform(const FeatureOptions &options) {
   const int32 bins = options.mel.num_bins;
-  if (options.num_ceps > bins) {
+  if (CheckedBins("--num-ceps", options.num_ceps, 1) > bins) {
     Fail("--num-ceps={} is more than --num-mel-bins={}", options.num_ceps, bins);
   }
   const double q = options.cepstral_lifter;
@@ -76,12 +82,13 @@ float FlooredLog(float energy) { return std::log(std::max(energy, FLT_EPSILON));
 
 FeatureExtractor::FeatureExtractor(const FeatureOptions &options)
     : options_(options),
+      use_energy_(options.use_energy.value_or(options.type == FeatureType::kMfcc)),
       length_(ToSamples(options.frame_length, options.sample_frequency, 2, "--frame-length")),
       shift_(ToSamples(options.frame_shift, options.sample_frequency, 1, "--frame-shift")),
       frame_(options.round_to_power_of_two ? std::bit_ceil<uint32>(length_) : length_),
       bins_(frame_.size() / 2 + 1),
       spectrum_(bins_.size()),
-      mel_(options.mel.num_bins) {
+      mel_(CheckedBins("--num-mel-bins", options.mel.num_bins, 3)) {
   const auto fft_size = static_cast<int32>(frame_.size());
   if (fft_size % 2 != 0) {
     Fail("--round-to-power-of-two=false needs an even frame length, got {} samples", length_);
@@ -95,22 +102,35 @@ FeatureExtractor::FeatureExtractor(const FeatureOptions &options)
   if (!fft_) throw std::bad_alloc();
 }
 
-int64 FeatureExtractor::NumFrames(int64 samples) const {
-  if (!options_.snip_edges) return (samples + shift_ / 2) / shift_;
-  return samples < length_ ? 0 : 1 + (samples - length_) / shift_;
+int32 FeatureExtractor::Dim() const {
+  return options_.type == FeatureType::kMfcc ? options_.num_ceps
+                                             : options_.mel.num_bins + use_energy_;
 }
 
-void FeatureExtractor::LoadFrame(ConstVectorView signal, int64 index) {
-  const int64 size = std::ssize(signal);
-  const int64 first = index * shift_ + (options_.snip_edges ? 0 : shift_ / 2 - length_ / 2);
+int64 FeatureExtractor::FirstSample(int64 index) const {
+  return index * shift_ + (options_.snip_edges ? 0 : shift_ / 2 - length_ / 2);
+}
+
+int64 FeatureExtractor::NumWholeFrames(int64 samples) const {
+  const int64 beyond_first = samples - (FirstSample(0) + length_);
+  return beyond_first < 0 ? 0 : 1 + beyond_first / shift_;
+}
+
+int64 FeatureExtractor::NumFrames(int64 samples) const {
+  return options_.snip_edges ? NumWholeFrames(samples) : (samples + shift_ / 2) / shift_;
+}
+
+void FeatureExtractor::LoadFrame(Tail signal, int64 index) {
+  const int64 size = signal.dropped + std::ssize(signal.samples);
+  const int64 first = FirstSample(index);
   if (first >= 0 && first + length_ <= size) {
-    std::copy_n(&signal[first], length_, frame_.begin());
+    std::copy_n(&signal.samples[first - signal.dropped], length_, frame_.begin());
     return;
   }
   // Mirrored at both ends, the signal repeats every 2 * size samples.
   for (int32 i = 0; i < length_; ++i) {
     const int64 s = ((first + i) % (2 * size) + 2 * size) % (2 * size);
-    frame_[i] = signal[s < size ? s : 2 * size - 1 - s];
+    frame_[i] = signal.samples[(s < size ? s : 2 * size - 1 - s) - signal.dropped];
   }
 }
 
@@ -149,40 +169,43 @@ void FeatureExtractor::ComputeRow(const MelBanks &banks, VectorView row) {
   } else {
     std::ranges::copy_backward(mel_, row.end());
   }
-  if (options_.use_energy) row[0] = log_energy;
-  if (options_.htk_compat && (mfcc || options_.use_energy))
-    std::ranges::rotate(row, row.begin() + 1);
+  if (use_energy_) row[0] = log_energy;
+  if (options_.htk_compat && (mfcc || use_energy_)) std::ranges::rotate(row, row.begin() + 1);
 }
 
 Matrix FeatureExtractor::Compute(ConstVectorView signal, float warp) {
+  return Compute({signal, 0}, 0, NumFrames(std::ssize(signal)), warp);
+}
+
+Matrix FeatureExtractor::Compute(Tail signal, int64 first, int64 end, float warp) {
   if (std::isnan(warp)) Fail("a VTLN warp factor must be positive, got {}", warp);
   const auto fft_size = static_cast<int32>(frame_.size());
   const MelBanks &banks =
       banks_.try_emplace(warp, options_.mel, options_.sample_frequency, fft_size, warp)
           .first->second;
-  const int64 frames = NumFrames(std::ssize(signal));
+  const int64 frames = end - first;
   if (frames > INT32_MAX) Fail("the signal is too long: {} frames", frames);
-  const int32 dim = options_.type == FeatureType::kMfcc
-                        ? options_.num_ceps
-                        : options_.mel.num_bins + options_.use_energy;
-  Matrix features(static_cast<int32>(frames), dim, Init::kUndefined);
+  Matrix features(static_cast<int32>(frames), Dim(), Init::kUndefined);
   for (int32 t = 0; t < frames; ++t) {
-    LoadFrame(signal, t);
+    LoadFrame(signal, first + t);
     ComputeRow(banks, features.Row(t));
   }
   return features;
 }
 
-void Dither(VectorView signal, float deviation, int32 seed, const std::string &key) {
-  if (deviation == 0) return;
+Dither::Dither(float deviation, int32 seed, const std::string &key) : deviation_(deviation) {
   std::vector<int32> words(key.begin(), key.end());
   words.push_back(seed);
   std::seed_seq sequence(words.begin(), words.end());
-  std::mt19937_64 random(sequence);
+  random_.seed(sequence);
+}
+
+void Dither::AddTo(VectorView signal) {
+  if (deviation_ == 0) return;
   // The sum of a draw's four 16-bit parts is near enough to normal, at a fraction of the cost.
-  const float scale = deviation * std::numbers::sqrt3_v<float> / 65536;
+  const float scale = deviation_ * std::numbers::sqrt3_v<float> / 65536;
   for (float &sample : signal) {
-    const auto parts = std::bit_cast<std::array<std::uint16_t, 4>>(random());
+    const auto parts = std::bit_cast<std::array<std::uint16_t, 4>>(random_());
     sample +=
         scale * static_cast<float>(std::reduce(parts.begin(), parts.end(), 0) - 2 * UINT16_MAX);
   }

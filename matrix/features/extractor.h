@@ -3,6 +3,7 @@
 #include <complex>
 #include <map>
 #include <memory>
+#include <random>
 #include <string>
 
 #include "matrix/features/mel-banks.h"
@@ -11,49 +12,39 @@ struct kiss_fftr_state;
 
 namespace nnetkit {
 
-enum class FeatureType { kFbank, kMfcc };
-enum class WindowType { kPovey, kHamming, kHanning, kRectangular, kSine, kBlackman };
-
-/// Named as the flags of nnet-make-feats, whose help explains them.
-struct FeatureOptions {
-  FeatureType type = FeatureType::kFbank;
-  float sample_frequency = 16000;
-  float frame_length = 25;
-  float frame_shift = 10;
-  bool snip_edges = true;
-  bool remove_dc_offset = true;
-  float preemphasis = 0.97f;
-  WindowType window = WindowType::kPovey;
-  float blackman_coeff = 0.42f;
-  bool round_to_power_of_two = true;
-  MelOptions mel;
-  bool use_energy = false;
-  bool raw_energy = true;
-  float energy_floor = 0;
-  bool htk_compat = false;
-  bool use_power = true;
-  bool use_log_fbank = true;
-  int32 num_ceps = 13;
-  float cepstral_lifter = 22;
-};
-
 /// Filterbank or MFCC features. Holds scratch space, so it serves one thread.
 class FeatureExtractor {
  public:
   explicit FeatureExtractor(const FeatureOptions &options);
 
+  /// A signal of which the first samples may be gone.
+  struct Tail {
+    ConstVectorView samples;
+    int64 dropped = 0;
+  };
+
+  int32 Dim() const;
+  /// Of a signal that ends after so many samples; and of one that may go on.
+  int64 NumFrames(int64 samples) const;
+  int64 NumWholeFrames(int64 samples) const;
+  /// No frame from `index` on reads a sample before this one, even in a mirror.
+  int64 FirstNeededSample(int64 index) const { return FirstSample(index) - length_; }
+
   /// A row for each frame; none if the signal is too short.
   Matrix Compute(ConstVectorView signal, float warp = 1);
+  /// The frames [first, end).
+  Matrix Compute(Tail signal, int64 first, int64 end, float warp);
 
  private:
-  int64 NumFrames(int64 samples) const;
-  void LoadFrame(ConstVectorView signal, int64 index);
+  int64 FirstSample(int64 index) const;
+  void LoadFrame(Tail signal, int64 index);
   /// Returns the log of the frame's energy.
   float ShapeFrame();
   void ComputeSpectrum();
   void ComputeRow(const MelBanks &banks, VectorView row);
 
   FeatureOptions options_;
+  bool use_energy_;
   int32 length_;
   int32 shift_;
   Vector window_;
@@ -66,7 +57,16 @@ class FeatureExtractor {
   Vector mel_;
 };
 
-/// Adds white noise that depends only on `seed` and `key`, so that shards and reruns agree.
-void Dither(VectorView signal, float deviation, int32 seed, const std::string &key);
+/// White noise that depends only on `seed` and `key`, so that shards and reruns agree.
+class Dither {
+ public:
+  Dither(float deviation, int32 seed, const std::string &key = "");
+
+  void AddTo(VectorView signal);
+
+ private:
+  float deviation_;
+  std::mt19937_64 random_;
+};
 
 }  // namespace nnetkit

@@ -2,18 +2,9 @@
 
 #include <vector>
 
-#include "matrix/matrix.h"
+#include "matrix/features/features.h"
 
 namespace nnetkit {
-
-/// In Hz. An upper frequency that is not positive counts down from the Nyquist frequency.
-struct MelOptions {
-  int32 num_bins = 23;
-  float low_freq = 20;
-  float high_freq = 0;
-  float vtln_low = 100;
-  float vtln_high = -500;
-};
 
 /// Triangular filters, evenly spaced on the scale mel(f) = 1127 ln(1 + f / 700).
 class MelBanks {

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "matrix/error.h"
+#include "matrix/features/vad.h"
 #include "matrix/features/wave.h"
 #include "matrix/io/file.h"
 #include "matrix/io/specifier.h"
@@ -43,7 +44,7 @@ FeaturePipeline::FeaturePipeline(const std::string &wav_rspecifier, PipelineOpti
 }
 
 bool FeaturePipeline::InShard(const std::string &key, int64 recording) {
-  if (options_.cmvn != CmvnScope::kSpeaker) return options_.shard.Contains(recording);
+  if (options_.features.cmvn != CmvnScope::kSpeaker) return options_.shard.Contains(recording);
   // A speaker stays in one shard, so that sharding does not change the statistics.
   const auto speaker = speaker_numbers_.emplace(SpeakerOf(key), speaker_numbers_.size()).first;
   return options_.shard.Contains(speaker->second);
@@ -93,12 +94,17 @@ std::optional<TableEntry<Matrix>> FeaturePipeline::Next(const Listener &listener
       continue;
     }
     Matrix features = InContext("utterance " + key, [&] {
-      Dither(utterance.samples, options_.dither, options_.seed, key);
-      const float warp = warps_ ? warps_->Value(SpeakerOf(key)) : options_.vtln_warp;
+      Dither(options_.features.dither, options_.features.seed, key).AddTo(utterance.samples);
+      const float warp = warps_ ? warps_->Value(SpeakerOf(key)) : options_.features.vtln_warp;
       return extractor_.Compute(utterance.samples, warp);
     });
     if (features.NumRows() == 0) {
       listener.skipped(key, fmt::format("its {} s are too short for one frame", seconds));
+      continue;
+    }
+    if (options_.features.cmvn == CmvnScope::kSpeaker) speaker_stats_[SpeakerOf(key)].Add(features);
+    if (const auto &vad = options_.features.vad; vad && VoicedFrames(features, *vad).empty()) {
+      listener.skipped(key, "none of its frames is voiced");
       continue;
     }
     listener.computed(key, seconds, features.NumRows());
@@ -108,17 +114,9 @@ std::optional<TableEntry<Matrix>> FeaturePipeline::Next(const Listener &listener
 }
 
 void FeaturePipeline::Run(const Listener &listener) {
-  if (options_.cmvn == CmvnScope::kSpeaker) return RunBySpeaker(listener);
+  if (options_.features.cmvn == CmvnScope::kSpeaker) return RunBySpeaker(listener);
   while (auto entry = Next(listener)) {
-    Matrix &features = entry->value;
-    if (options_.cmvn == CmvnScope::kUtterance) {
-      CmvnStats stats;
-      stats.Add(features);
-      stats.Apply(features, options_.norm_vars);
-    } else if (options_.cmvn == CmvnScope::kSliding) {
-      features = ApplySlidingCmvn(features, options_.window, options_.norm_vars);
-    }
-    listener.finished(entry->key, features);
+    listener.finished(entry->key, NormalizeAndSelect(std::move(entry->value), options_.features));
   }
 }
 
@@ -126,18 +124,17 @@ void FeaturePipeline::Run(const Listener &listener) {
 void FeaturePipeline::RunBySpeaker(const Listener &listener) {
   const File scratch = ScratchFile();
   const std::string archive = fmt::format("ark:/proc/self/fd/{}", scratch.Descriptor());
-  std::map<std::string, CmvnStats> stats;
   TableWriter<Matrix> writer(archive);
   while (const auto entry = Next(listener)) {
-    stats[SpeakerOf(entry->key)].Add(entry->value);
     InContext("the scratch file in TMPDIR", [&] { writer.Write(entry->key, entry->value); });
   }
   InContext("the scratch file in TMPDIR", [&] { writer.Close(); });
 
   SequentialReader<Matrix> reader(archive);
   while (auto entry = reader.Next()) {
-    stats[SpeakerOf(entry->key)].Apply(entry->value, options_.norm_vars);
-    listener.finished(entry->key, entry->value);
+    const CmvnStats &stats = speaker_stats_[SpeakerOf(entry->key)];
+    listener.finished(entry->key,
+                      NormalizeAndSelect(std::move(entry->value), options_.features, stats));
   }
 }
 

@@ -14,8 +14,6 @@
 
 namespace nnetkit {
 
-enum class CmvnScope { kNone, kUtterance, kSpeaker, kSliding };
-
 /// Named as the flags of nnet-make-feats, whose help explains them.
 struct PipelineOptions {
   UtteranceOptions utterances;
@@ -23,15 +21,9 @@ struct PipelineOptions {
   float min_duration = 0;
   bool allow_downsample = false;
   bool allow_upsample = false;
-  float dither = 1;
-  int32 seed = 0;
   FeatureOptions features;
-  float vtln_warp = 1;
   std::string vtln_map;
   std::string utt2spk;
-  CmvnScope cmvn = CmvnScope::kNone;
-  bool norm_vars = false;
-  SlidingWindow window;
 };
 
 /// Opens all its inputs when it is made, and does the work in Run.
@@ -65,6 +57,7 @@ class FeaturePipeline {
   std::unique_ptr<RandomAccessReader<float>> warps_;
   std::map<std::string, std::string> speakers_;
   std::map<std::string, int64> speaker_numbers_;
+  std::map<std::string, CmvnStats> speaker_stats_;
   UtteranceReader reader_;
 };
 

@@ -2,9 +2,11 @@
 #include <catch2/catch.hpp>
 #include <cmath>
 #include <numbers>
+#include <random>
 
 #include "matrix/features/cmvn.h"
 #include "matrix/features/extractor.h"
+#include "matrix/features/vad.h"
 #include "matrix/features/wave.h"
 
 namespace nnetkit {
@@ -22,7 +24,7 @@ Vector Tone(double hertz, int32 rate, int32 samples) {
 
 Vector Noise(int32 samples, const std::string &key = "noise") {
   Vector signal(samples);
-  Dither(signal, 100, 0, key);
+  Dither(100, 0, key).AddTo(signal);
   return signal;
 }
 
@@ -58,7 +60,8 @@ TEST_CASE("Filterbanks and MFCCs follow their definitions", "[features]") {
   REQUIRE(fbank.NumRows() == 3);
   CHECK_THAT(RowOf(fbank, 1), Catch::Approx(reference).margin(1e-3));
 
-  const Matrix mfcc = FeatureExtractor({.type = FeatureType::kMfcc}).Compute(signal);
+  const Matrix mfcc =
+      FeatureExtractor({.type = FeatureType::kMfcc, .use_energy = false}).Compute(signal);
   for (int k = 0; k < 13; ++k) {
     double sum = 0;
     for (int n = 0; n < 23; ++n) sum += reference[n] * std::cos(pi * k * (n + 0.5) / 23);
@@ -104,6 +107,45 @@ TEST_CASE("Resampling keeps a low tone and removes one above the new Nyquist", "
   CHECK(std::abs(Resample(Tone(7000, 16000, 1600), 16000, 8000)[401]) < 5);
 }
 
+TEST_CASE("A stream of samples gives the features of the whole signal", "[features]") {
+  std::mt19937 random(GENERATE(range(0, 200)));
+  const auto below = [&](int32 limit) { return static_cast<int32>(random() % limit); };
+  const FeatureOptions options = {.type = below(2) ? FeatureType::kMfcc : FeatureType::kFbank,
+                                  .sample_frequency = 8000,
+                                  .frame_length = 20 + 0.125f * static_cast<float>(below(80)),
+                                  .frame_shift = 5 + 0.125f * static_cast<float>(below(300)),
+                                  .snip_edges = below(2) == 0,
+                                  .cmvn = below(2) ? CmvnScope::kSliding : CmvnScope::kNone,
+                                  .norm_vars = below(2) == 0,
+                                  .cmn_window = {1 + below(9), 1 + below(12), below(2) == 0}};
+  Vector signal(below(below(2) ? 6000 : 400));
+  for (float &sample : signal) sample = static_cast<float>(below(2000));
+
+  FeatureStream stream(options);
+  Vector streamed;
+  const auto keep = [&](const Matrix &frames) {
+    REQUIRE(frames.NumCols() == stream.Dim());
+    streamed.insert(streamed.end(), frames.View().data, frames.View().data + frames.View().Size());
+  };
+  for (ConstVectorView rest = signal; !rest.empty();) {
+    const size_t size = std::min<size_t>(rest.size(), below(500));
+    keep(stream.Accept(rest.first(size)));
+    rest = rest.subspan(size);
+  }
+  keep(stream.Finish());
+  const Matrix whole = ComputeFeatures(signal, options);
+  CHECK(streamed == Vector(whole.View().data, whole.View().data + whole.View().Size()));
+  CHECK_THROWS_WITH(stream.Finish(), Catch::Contains("finished"));
+}
+
+TEST_CASE("A frame is voiced if enough of its neighbours are loud", "[features]") {
+  const Vector energies = {9, 0, 0, 0, 9, 0, 9, 9, 0};  // Their mean is 4.
+  const ConstMatrixView column = {energies.data(), 9, 1, 1};
+  CHECK(VoicedFrames(column, {}) == std::vector{0, 4, 6, 7});
+  CHECK(VoicedFrames(column, {.energy_mean_scale = 1}).empty());
+  CHECK(VoicedFrames(column, {5, 0.5f, 1, 0.5f}) == std::vector{0, 5, 6, 7, 8});
+}
+
 TEST_CASE("Dither has its deviation, and depends on the key", "[features]") {
   double sum = 0, squares = 0;
   for (const float sample : Noise(20000)) sum += sample, squares += sample * sample;
@@ -120,9 +162,9 @@ TEST_CASE("Mean and variance are normalised over the right frames", "[features]"
     CHECK_THAT(Vector(result.View().data, result.View().data + 6),
                Catch::Approx(expected).margin(1e-3));
   };
-  check(ApplySlidingCmvn(column, {3, 1, true}, false), {-1, 0, 0, 0, 0, 1});
-  check(ApplySlidingCmvn(column, {2, 2, false}, false), {-0.5, 0.5, 1, 1, 1, 1});
-  check(ApplySlidingCmvn(column, {1, 1, false}, true), {0, 1, 1, 1, 1, 1});
+  check(SlidingCmvn({3, 1, true}, false).Advance(column, true), {-1, 0, 0, 0, 0, 1});
+  check(SlidingCmvn({2, 2, false}, false).Advance(column, true), {-0.5, 0.5, 1, 1, 1, 1});
+  check(SlidingCmvn({1, 1, false}, true).Advance(column, true), {0, 1, 1, 1, 1, 1});
 
   CmvnStats stats;
   stats.Add(column.RowRange(0, 1));

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "bin/options.h"
+#include "matrix/features/features.h"
+
+namespace nnetkit {
+
+/// The flags that say how samples become features.
+class FeatureFlags {
+ public:
+  void Register(CommandLine &command);
+  /// After Parse. Refuses a flag that would do nothing, which is more likely a forgotten one.
+  FeatureOptions Options(const CommandLine &command) const;
+
+ private:
+  FeatureOptions options_;
+  bool use_energy_ = false;
+  bool subtract_mean_ = false;
+  bool vad_ = false;
+  VadOptions vad_options_;
+  bool kaldi_format_ = true;
+};
+
+}  // namespace nnetkit
