@@ -11,7 +11,7 @@ endif
 # These and what they include are installed.
 PUBLIC_HEADERS := matrix/matrix.h matrix/exception.h matrix/log.h matrix/io/table.h \
   cudamatrix/device.h cudamatrix/kernels.h nnet/component-impl.h nnet/config-line.h \
-  nnet/prepared-model.h
+  nnet/prepared-model.h $(if $(HAVE_AUDIO),matrix/features/features.h)
 
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
@@ -26,7 +26,8 @@ link = $(call step,LINK,$@) $(CXX) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) 
 
 # ---- What belongs where ----
 
-# A part that needs a further library is a program of its own, and stays out of libnnetkit.
+# A part that needs a further library is a program of its own. Of the parts, only the features are
+# in libnnetkit too.
 PARTS := AUDIO MPI ONNX
 AUDIO_TOOL := make-feats
 AUDIO_FOLDER := matrix/features
@@ -44,7 +45,8 @@ NO_CUDA := cudamatrix/cuda/absent.cc
 CUDA_SOURCES := $(filter-out $(NO_CUDA),$(filter %.cu cudamatrix/cuda/%,$(ALL_SOURCES)))
 SOURCES := $(filter-out $(PART_SOURCES) $(if $(HAVE_CUDA),$(NO_CUDA),$(CUDA_SOURCES)),$(ALL_SOURCES))
 
-LIBRARY_SOURCES := $(filter-out bin/% tests/%,$(SOURCES))
+LIBRARY_SOURCES := $(filter-out bin/% tests/%,$(SOURCES)) \
+  $(if $(HAVE_AUDIO),$(call sources,$(AUDIO_FOLDER)))
 TOOL_SOURCES := $(filter bin/nnet-%,$(SOURCES))
 PLUMBING_SOURCES := $(filter-out bin/nnet%,$(filter bin/%,$(SOURCES)))
 BENCH_SOURCES := $(filter tests/bench/%,$(SOURCES))
@@ -58,10 +60,17 @@ PLUMBING := $(BUILD)/obj/plumbing.a
 TEST_SUPPORT := $(BUILD)/obj/test-support.a
 PART_TOOLS := $(foreach p,$(FOUND_PARTS),$($(p)_TOOL))
 PROGRAMS := $(BUILD)/bin/nnetkit $(PART_TOOLS:%=$(BUILD)/bin/nnetkit-%)
-TOOL_LINKS := $(TOOL_SOURCES:%.cc=$(BUILD)/%)
+TOOL_LINKS := $(TOOL_SOURCES:%.cc=$(BUILD)/%) $(BUILD)/bin/nnet-latgen-faster-parallel
 PART_LINKS := $(PART_TOOLS:%=$(BUILD)/bin/nnet-%)
 
-all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS)
+# The tools that can stand in for Kaldi's, under its names, in the folder of `nnetkit kaldi-path`.
+TWINS := align-compiled am-adjust-priors am-copy am-info am-init average chain-compute-prob \
+  chain-train compute compute-batch copy info init latgen-faster latgen-faster-parallel \
+  xvector-compute
+KALDI_LINKS := $(patsubst $(BUILD)/bin/nnet-%,$(BUILD)/libexec/nnetkit/nnet3-%, \
+  $(filter $(TWINS:%=$(BUILD)/bin/nnet-%),$(TOOL_LINKS)))
+
+all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS) $(KALDI_LINKS)
 
 # ---- Compiling and linking ----
 
@@ -103,6 +112,9 @@ $(foreach p,$(FOUND_PARTS),$(eval $(call part_rules,$(p))))
 $(TOOL_LINKS): | $(BUILD)/bin/nnetkit
 	@ln -sf nnetkit $@
 
+$(KALDI_LINKS): | $(BUILD)/bin/nnetkit
+	@mkdir -p $(@D) && ln -sf ../../bin/nnetkit $@
+
 $(PART_LINKS): $(BUILD)/bin/nnet-%: | $(BUILD)/bin/nnetkit-%
 	@ln -sf nnetkit-$* $@
 
@@ -123,7 +135,7 @@ test: all $(if $(HAVE_CATCH),$(BUILD)/tests/unit)
 # Fuzzing has a build of its own, in $(BUILD)/fuzz. tests/fuzz/sandbox.cc has the wrappers.
 FUZZ_CXX := clang++-19
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= archive checkpoint config descriptor model specifier
+FUZZ_TARGETS ?= archive checkpoint config descriptor model specifier xconfig
 FUZZ_LDFLAGS := -fsanitize=fuzzer \
   -Wl,--wrap=open,--wrap=posix_spawn,--wrap=mmap,--wrap=realloc,--wrap=_Znwm
 
@@ -152,13 +164,13 @@ demo: all
 	@PATH="$(abspath $(BUILD))/bin:$$PATH" egs/demo/run.sh
 
 clean:
-	rm -rf $(addprefix $(BUILD)/,obj lib bin tests)
+	rm -rf $(addprefix $(BUILD)/,obj lib libexec bin tests)
 
 # ---- Shipping ----
 
 ROOT = $(DESTDIR)$(PREFIX)
 INSTALLED_HEADERS = $(sort $(filter %.h,$(shell $(CXX) -I. $(CXXFLAGS) -MM -x c++ $(PUBLIC_HEADERS))))
-LINK_FLAGS = $(strip $(LDFLAGS) $(LDLIBS))
+LINK_FLAGS = $(strip $(LDFLAGS) $(AUDIO_LIBS) $(LDLIBS))
 
 define PKG_CONFIG_FILE
 prefix=$${pcfiledir}/../..
@@ -197,6 +209,7 @@ install: all
 	$(file >$(BUILD)/lib/nnetkit-config.cmake,$(CMAKE_CONFIG_FILE))
 	$(file >$(BUILD)/lib/nnetkit-config-version.cmake,$(CMAKE_VERSION_FILE))
 	@install -D -t "$(ROOT)/bin" $(PROGRAMS)
+	@install -d "$(ROOT)/libexec/nnetkit" && cp -Pf $(KALDI_LINKS) "$(ROOT)/libexec/nnetkit"
 	@install -D -m 644 -t "$(ROOT)/lib" $(LIBRARY)
 	@install -D -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/lib/nnetkit.pc
 	@install -D -m 644 -t "$(ROOT)/lib/cmake/nnetkit" $(BUILD)/lib/nnetkit-config*.cmake

@@ -97,9 +97,11 @@ void ComputeFlags::Register(CommandLine &command) {
 }
 
 std::unique_ptr<Engine> ComputeFlags::Load(const CommandLine &command,
-                                           const std::string &rxfilename) const {
+                                           const std::string &rxfilename,
+                                           const Inspector &inspect) {
   device.Select(command);
   Model model = ReadModel(rxfilename);
+  if (inspect) InContext(rxfilename, [&] { inspect(model, options); });
   auto engine =
       InContext(rxfilename, [&] { return std::make_unique<Engine>(std::move(model), options); });
   if (command.Verbosity() > 0) Log("the steps are:\n{}", Trim(ToString(engine->GetGraph())));

@@ -13,9 +13,12 @@
 namespace nnetkit {
 
 struct ComputeFlags {
+  using Inspector = std::function<void(const Model &, ComputeOptions &)>;
+
   void Register(CommandLine &command);
   /// Selects the device, and reads the model.
-  std::unique_ptr<Engine> Load(const CommandLine &command, const std::string &rxfilename) const;
+  std::unique_ptr<Engine> Load(const CommandLine &command, const std::string &rxfilename,
+                               const Inspector &inspect = {});
 
   DeviceFlags device;
   ComputeOptions options;

@@ -2,8 +2,7 @@
 
 #include <unistd.h>
 
-#include <climits>
-
+#include "bin/kaldi-names.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
@@ -18,16 +17,24 @@ struct Tool {
 };
 
 constexpr auto kTools = std::to_array<Tool>({
-    {"init", NnetInit, "make a model from a config"},
+    {"init", NnetInit, "make a model from an xconfig or a config"},
     {"info", NnetInfo, "describe or draw a model"},
     {"copy", NnetCopy, "convert or edit a model"},
     {"average", NnetAverage, "average models"},
     {"compute", NnetCompute, "run a model, for an output at each frame"},
+    {"compute-batch", NnetComputeBatch, "the same, with the flags of Kaldi's batch tool"},
     {"xvector-compute", NnetXvectorCompute, "run a model, for one vector for each utterance"},
     {"update-stats", NnetUpdateStats, "recompute a model's BatchNorm statistics"},
     {"train", NnetTrain, "train a model"},
     {"compute-prob", NnetComputeProb, "score a model on labelled data"},
     {"backprop", NnetBackprop, "compute derivatives for one minibatch"},
+    {"am-init", NnetAmInit, "join a network to a transition model, as a .mdl"},
+    {"am-info", NnetAmInfo, "describe a .mdl"},
+    {"am-copy", NnetAmCopy, "convert or edit a .mdl"},
+    {"am-adjust-priors", NnetAmAdjustPriors, "set a .mdl's priors"},
+    {"latgen-faster", NnetLatgenFaster, "decode, with Kaldi's search"},
+    {"latgen-faster-parallel", NnetLatgenFaster, "the same, searching on several threads"},
+    {"align-compiled", NnetAlignCompiled, "align, with Kaldi's search"},
     {"copy-feats", NnetCopyFeats, "copy, convert or compress features"},
     {"make-feats", nullptr, "compute filterbank or MFCC features from audio"},
     {"train-mpi", nullptr, "train on several processes, under mpirun"},
@@ -40,21 +47,21 @@ std::string Overview() {
   std::string text =
       "Usage: nnetkit TOOL [options] ARGUMENTS, or nnet-TOOL [options] ARGUMENTS\n"
       "Each tool explains itself with --help.\n\n";
-  for (const Tool &tool : kTools) text += fmt::format("  {:<17}{}\n", tool.name, tool.summary);
-  return text;
+  for (const Tool &tool : kTools) text += fmt::format("  {:<24}{}\n", tool.name, tool.summary);
+  return text +
+         "\nnnetkit kaldi-path prints a folder that runs Kaldi's scripts on these tools, if it is "
+         "first on PATH.\n";
 }
 
 const Tool *FindTool(std::string_view name) {
   if (name.starts_with(kPrefix)) name.remove_prefix(kPrefix.size());
+  if (name.starts_with(kKaldiPrefix)) name.remove_prefix(kKaldiPrefix.size());
   const auto *tool = std::ranges::find(kTools, name, &Tool::name);
   return tool == kTools.end() ? nullptr : tool;
 }
 
 [[noreturn]] void RunSeparateProgram(const Tool &tool, char **argv) {
-  std::string self(PATH_MAX, '\0');
-  self.resize(std::max<ssize_t>(readlink("/proc/self/exe", self.data(), self.size()), 0));
-  const std::string path =
-      fmt::format("{}nnetkit-{}", self.substr(0, self.rfind('/') + 1), tool.name);
+  const std::string path = ProgramFolder() / fmt::format("nnetkit-{}", tool.name);
   execv(path.c_str(), argv);
   Fail("{} was not built; ./configure names the libraries that it needs", tool.name);
 }
@@ -63,24 +70,25 @@ const Tool *FindTool(std::string_view name) {
 void Explain(std::string_view word) {
   if (word == "--version") return Print(fmt::format("nnetkit {}\n", Version()));
   if (word == "--help" || word == "-h" || word == "help") return Print(Overview());
+  if (word == "kaldi-path") return Print(KaldiNamesFolder().string() + '\n');
   if (word.empty()) Fail("name a tool; nnetkit --help lists them");
-  std::vector<std::string> names;
-  names.reserve(kTools.size());
+  std::vector<std::string> names = {"kaldi-path"};
   for (const Tool &tool : kTools) names.emplace_back(tool.name);
   Fail("unknown tool {}{}", Quoted(word), DidYouMean(word, names));
 }
 
 int Main(int argc, char **argv) {
   const std::string_view path = argv[0];
-  const Tool *tool = FindTool(path.substr(path.rfind('/') + 1));
-  if (tool == nullptr) {
-    const std::string_view word = argc > 1 ? argv[1] : "";
-    tool = FindTool(word);
-    if (tool == nullptr) return ExitStatus("nnetkit", [&] { Explain(word); });
+  std::string_view name = path.substr(path.rfind('/') + 1);
+  if (FindTool(name) == nullptr) {
     --argc, ++argv;
+    name = argc > 0 ? argv[0] : "";
   }
+  const Tool *tool = FindTool(name);
+  if (tool == nullptr) return ExitStatus("nnetkit", [&] { Explain(name); });
   if (tool->run == nullptr) return ExitStatus("nnetkit", [&] { RunSeparateProgram(*tool, argv); });
-  return RunTool(fmt::format("{}{}", kPrefix, tool->name), tool->run, argc, argv);
+  const std::string_view prefix = name.starts_with(kKaldiPrefix) ? kKaldiPrefix : kPrefix;
+  return RunTool(fmt::format("{}{}", prefix, tool->name), tool->run, argc, argv);
 }
 
 }  // namespace

@@ -90,6 +90,8 @@ class CommandLine {
   /// After Parse: whether the user set this flag.
   bool Given(const std::string &name) const { return flags_.at(name).given; }
   int32 Verbosity() const { return verbosity_; }
+  const std::string &Tool() const { return tool_; }
+  const std::vector<std::string> &Words() const { return words_; }
 
  private:
   struct FlagInfo {

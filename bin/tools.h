@@ -7,14 +7,21 @@
 
 namespace nnetkit {
 
+void NnetAlignCompiled(CommandLine &command);
+void NnetAmAdjustPriors(CommandLine &command);
+void NnetAmCopy(CommandLine &command);
+void NnetAmInfo(CommandLine &command);
+void NnetAmInit(CommandLine &command);
 void NnetAverage(CommandLine &command);
 void NnetBackprop(CommandLine &command);
 void NnetCompute(CommandLine &command);
+void NnetComputeBatch(CommandLine &command);
 void NnetComputeProb(CommandLine &command);
 void NnetCopy(CommandLine &command);
 void NnetCopyFeats(CommandLine &command);
 void NnetInfo(CommandLine &command);
 void NnetInit(CommandLine &command);
+void NnetLatgenFaster(CommandLine &command);
 void NnetTrain(CommandLine &command);
 void NnetUpdateStats(CommandLine &command);
 void NnetXvectorCompute(CommandLine &command);

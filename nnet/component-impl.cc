@@ -10,6 +10,7 @@
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
 #include "nnet/config-line.h"
+#include "nnet/summary.h"
 
 namespace nnetkit {
 namespace {
@@ -171,6 +172,9 @@ class InfoWalk final : public Fields {
  private:
   bool Visit(const Field &field) override {
     if (field.role == Field::kParameter) DescribeParameter(field);
+    if (field.token == "<ValueAvg>") DescribeAverage("value-avg", field);
+    if (field.token == "<DerivAvg>") DescribeAverage("deriv-avg", field);
+    if (field.token == "<OderivRms>") DescribeAverage("oderiv-rms", field);
     if (IsOption(field) && !IsOmitted(field) && !IsInHeading(field.name)) {
       constexpr size_t kLongest = 100;
       const std::string value = Spell(field);
@@ -182,6 +186,12 @@ class InfoWalk final : public Fields {
 
   static bool IsInHeading(std::string_view name) {
     return name == "dim" || name == "input-dim" || name == "output-dim" || name == "learning-rate";
+  }
+
+  void DescribeAverage(std::string_view name, const Field &field) {
+    Vector *const *values = std::get_if<Vector *>(&field.value);
+    if (values == nullptr || (*values)->empty() || !(*field.count > 0)) return;
+    text += fmt::format(", {}={}", name, Summary(**values));
   }
 
   void DescribeParameter(const Field &field) {

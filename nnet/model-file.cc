@@ -5,6 +5,7 @@
 #include "matrix/text.h"
 #include "nnet/config-line.h"
 #include "nnet/limits.h"
+#include "nnet/transition-model.h"
 
 namespace nnetkit {
 namespace {
@@ -127,6 +128,26 @@ Model ReadModel(const std::string &rxfilename) {
   return model;
 }
 
+AcousticParts ReadTransitionModelFile(const std::string &rxfilename) {
+  Input input(rxfilename);
+  AcousticParts acoustic = InContext(input.Name(), [&] {
+    TokenReader reader(input);
+    reader.Expect("<TransitionModel>");
+    return AcousticParts{ReadTransitionModel(input), reader.Binary()};
+  });
+  input.Close();
+  return acoustic;
+}
+
+void WriteTransitionModel(const AcousticParts &acoustic, TokenWriter &writer) {
+  writer.WriteToken("<TransitionModel>");
+  if (writer.Binary() != acoustic.binary) {
+    return TransitionModel::FromBytes(acoustic.transition_model, acoustic.binary).Write(writer);
+  }
+  writer.Bytes().Write(acoustic.transition_model);
+  EndTextLine(writer);
+}
+
 void WriteNnet(const Nnet &nnet, const std::string &wxfilename, bool binary) {
   Output output(wxfilename, Output::kAtomic);
   TokenWriter writer(output, binary);
@@ -138,10 +159,8 @@ void WriteModel(const Model &model, const std::string &wxfilename, bool binary) 
   if (!model.acoustic) return WriteNnet(model.nnet, wxfilename, binary);
   const AcousticParts &acoustic = *model.acoustic;
   Output output(wxfilename, Output::kAtomic);
-  TokenWriter writer(output, acoustic.binary);
-  writer.WriteToken("<TransitionModel>");
-  output.Write(acoustic.transition_model);
-  EndTextLine(writer);
+  TokenWriter writer(output, binary);
+  WriteTransitionModel(acoustic, writer);
   WriteNnet(model.nnet, writer);
   writer.WriteToken("<LeftContext>");
   writer.Write(acoustic.left_context);

@@ -11,8 +11,8 @@ namespace nnetkit {
 
 /// What a .mdl holds beside its network.
 struct AcousticParts {
-  /// The bytes after <TransitionModel>, up to the end of its closing token. They are carried and
-  /// not parsed, so they can only be written in the mode that they were read in.
+  /// The bytes after <TransitionModel>, up to the end of its closing token. They are parsed only
+  /// by those who need more than to carry them.
   std::string transition_model;
   bool binary = true;
   int32 left_context = 0;
@@ -28,9 +28,12 @@ struct Model {
 Model ReadModel(const std::string &rxfilename);
 Model ReadModel(Input &input);
 
+/// From a .mdl of any kind, a GMM's too, or a file that holds nothing else. The rest stays empty.
+AcousticParts ReadTransitionModelFile(const std::string &rxfilename);
+void WriteTransitionModel(const AcousticParts &acoustic, TokenWriter &writer);
+
 /// Both write a file whole or not at all.
 void WriteNnet(const Nnet &nnet, const std::string &wxfilename, bool binary);
-/// A .mdl is written in the mode that it was read in, whatever `binary` says.
 void WriteModel(const Model &model, const std::string &wxfilename, bool binary);
 
 /// From <Nnet3> to </Nnet3>, as part of a larger stream.

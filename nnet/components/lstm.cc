@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "nnet/components/common.h"
+#include "nnet/summary.h"
 
 namespace nnetkit {
 
@@ -14,6 +15,16 @@ class LstmNonlinearityComponent final : public ComponentImpl<LstmNonlinearityCom
   int32 OutputDim() const override { return 2 * Cells(); }
   uint32 Properties() const override {
     return kUpdatable | kBackpropNeedsInput | kBackpropNeedsOutput;
+  }
+
+  std::string Info() const override {
+    std::string text = ComponentImpl::Info();
+    const std::array names = {"i_t_sigmoid", "f_t_sigmoid", "c_t_tanh", "o_t_sigmoid", "m_t_tanh"};
+    for (int32 gate = 0; gate < kGates && count_ > 0; ++gate) {
+      text += fmt::format(", {}={{ value-avg={}, deriv-avg={} }}", names[gate],
+                          Summary(value_average_.Row(gate)), Summary(deriv_average_.Row(gate)));
+    }
+    return text;
   }
 
   void Propagate(const PropagateArgs &args) const override {

@@ -19,6 +19,10 @@ void ClipRows(BaseFloat max_norm, ConstVectorView zeroing_thresholds, CuView der
 /// A threshold of 0 turns clipping or zeroing off.
 BaseFloat OrInfinity(BaseFloat threshold) { return threshold > 0 ? threshold : INFINITY; }
 
+std::string ClippedProportion(double clipped, double processed) {
+  return fmt::format(", clipped-proportion={:.4g}", processed > 0 ? clipped / processed : 0);
+}
+
 class PassThroughComponent : public SameDimComponent {
  public:
   uint32 Properties() const final { return kInPlace; }
@@ -64,12 +68,16 @@ class NoOpComponent final : public ComponentImpl<NoOpComponent, PassThroughCompo
   BaseFloat backprop_scale_ = 1;
 };
 
-/// Limits each derivative, or each row's norm.
+/// Limits each derivative, or each row's norm. A threshold of 0 lets none through.
 /// Config:  dim=512 [clipping-threshold=15] [norm-based-clipping=false]
 class ClipGradientComponent final
     : public ComponentImpl<ClipGradientComponent, PassThroughComponent> {
  public:
   static constexpr std::string_view kType = "ClipGradientComponent";
+
+  std::string Info() const override {
+    return ComponentImpl::Info() + ClippedProportion(num_clipped_, num_processed_);
+  }
 
  private:
   void ListFields(Fields &fields) override {
@@ -93,8 +101,8 @@ class ClipGradientComponent final
   }
 
   void Restrain(const Rows &, CuView deriv) const override {
-    if (norm_based_) return ClipRows(OrInfinity(threshold_), {}, deriv);
-    cu::Run(cu::ClampSize{.most = OrInfinity(threshold_), .in = deriv, .out = deriv});
+    if (norm_based_ && threshold_ > 0) return ClipRows(threshold_, {}, deriv);
+    cu::Run(cu::ClampSize{.most = threshold_, .in = deriv, .out = deriv});
   }
 
   BaseFloat threshold_ = 15;
@@ -116,6 +124,10 @@ class BackpropTruncationComponent final
     : public ComponentImpl<BackpropTruncationComponent, PassThroughComponent> {
  public:
   static constexpr std::string_view kType = "BackpropTruncationComponent";
+
+  std::string Info() const override {
+    return ComponentImpl::Info() + ClippedProportion(num_clipped_, num_processed_);
+  }
 
  private:
   void ListFields(Fields &fields) override {

@@ -29,6 +29,9 @@ test_installed_tools_run_and_spare_other_packages() {
   equal "$(<prefix/bin/nnet-copy-feats)" theirs
   equal "$(prefix/bin/nnetkit copy-feats ark:feats.txt ark,t:- | xargs)" 'a [ 1 2 ]'
 
+  equal "$(prefix/bin/nnetkit kaldi-path)" "$(realpath prefix/libexec/nnetkit)"
+  prefix/libexec/nnetkit/nnet3-am-info --version
+
   rm prefix/bin/nnet-copy-feats
   for _ in 1 2; do run_make install PREFIX="$PWD/prefix" >log; done
   equal "$(wc -l <log)" 1

@@ -87,6 +87,34 @@ Seeds ConfigSeeds() {
   return seeds;
 }
 
+Seeds XconfigSeeds() {
+  Seeds seeds;
+  for (const std::string layer :
+       {"relu-batchnorm-dropout-layer dim=3 bottleneck-dim=2 input=Append(-1,input@1,[-1])",
+        "tdnnf-layer dim=4 bottleneck-dim=2 time-stride=3 context=left-only",
+        "fixed-affine-layer affine-transform-file=matrix",
+        "idct-layer cepstral-lifter=22",
+        "delta-layer",
+        "spec-augment-layer",
+        "stats-layer config=mean+stddev(-9:3:3:9)",
+        "combine-feature-maps-layer height=2 num-filters1=1 num-filters2=1",
+        "conv-spatialbn-relu-layer height-in=2 num-filters-out=2 time-offsets=0 height-offsets=0",
+        "res-block height=2 num-bottleneck-filters=1 bypass-source=input",
+        "attention-relu-renorm-layer key-dim=1 value-dim=1 num-left-inputs=1 num-right-inputs=1",
+        "lstmp-layer cell-dim=4 decay-time=9",
+        "fast-lstmp-layer cell-dim=4 dropout-proportion=0",
+        "lstmb-layer bottleneck-dim=2",
+        "norm-opgru-layer cell-dim=4",
+        "fast-opgru-layer cell-dim=4",
+        "reduce-layer op=mean+stddev",
+        "gather-layer mode=table dim=2 num-rows=3",
+        "max-pool-layer height-in=2 frames-in=4",
+        "lengths-pad-layer target-length=6"}) {
+    seeds.push_back("input name=input dim=4\n" + layer + " name=a\noutput-layer name=output\n");
+  }
+  return seeds;
+}
+
 Seeds ModelSeeds() {
   Seeds seeds;
   const Sandbox sandbox;

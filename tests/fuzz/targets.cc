@@ -7,11 +7,13 @@
 
 #include "cudamatrix/device.h"
 #include "matrix/error.h"
+#include "matrix/io/array.h"
 #include "matrix/io/specifier.h"
 #include "matrix/io/table.h"
 #include "matrix/io/token-stream.h"
 #include "nnet/compute/frame-outputs.h"
 #include "nnet/train/checkpoint.h"
+#include "nnet/xconfig/xconfig.h"
 #include "tests/fuzz/sandbox.h"
 
 namespace nnetkit::fuzz {
@@ -80,6 +82,17 @@ void FuzzConfig(const std::string &bytes) {
   WithLittleMemory([&] { UseModel({FromConfig(bytes)}); });
 }
 
+void FuzzXconfig(const std::string &bytes) {
+  Sandbox::AddFile("matrix", MatrixFile());
+  WithLittleMemory([&] {
+    Input input = Input::FromBytes(bytes);
+    IsXconfig(input);
+    Nnet nnet;
+    ApplyExpandedLines(ExpandXconfig(input, nnet, bytes.size() % 2 == 0), 0, nnet);
+    UseModel({std::move(nnet)});
+  });
+}
+
 void FuzzModel(const std::string &bytes) {
   Input input = Input::FromBytes(bytes);
   Model model = ReadModel(input);
@@ -124,6 +137,11 @@ void FuzzArchive(const std::string &bytes) {
   const auto choice = static_cast<uint8>(bytes[0]);
   Sandbox::AddFile("matrix", MatrixFile());
   Sandbox::AddFile("table", std::string_view(bytes).substr(1));
+  if (choice >= 128) {
+    SequentialReader<Array> arrays(kSpecifiers[choice % kSpecifiers.size()]);
+    while (arrays.Next()) continue;
+    return;
+  }
   kReaders[choice % kReaders.size()](kSpecifiers[choice / kReaders.size() % kSpecifiers.size()]);
 }
 
@@ -143,6 +161,7 @@ constexpr Target kTargets[] = {
     {"archive", FuzzArchive, ArchiveSeeds}, {"checkpoint", FuzzCheckpoint, CheckpointSeeds},
     {"config", FuzzConfig, ConfigSeeds},    {"descriptor", FuzzDescriptor, DescriptorSeeds},
     {"model", FuzzModel, ModelSeeds},       {"specifier", FuzzSpecifier, SpecifierSeeds},
+    {"xconfig", FuzzXconfig, XconfigSeeds},
 };
 
 }  // namespace

@@ -28,6 +28,7 @@ Seeds ConfigSeeds();
 Seeds DescriptorSeeds();
 Seeds ModelSeeds();
 Seeds SpecifierSeeds();
+Seeds XconfigSeeds();
 
 Nnet FromConfig(const std::string &config);
 /// The network that checkpoints are of.

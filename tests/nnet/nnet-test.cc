@@ -105,11 +105,11 @@ TEST_CASE("A .mdl keeps what surrounds its network", "[nnet]") {
   const std::string transitions = std::string("<Topology> \0\n\4 ", 15) + "</TransitionModel> ";
   WriteModel(
       {NnetFromConfig(SmallConfig()), AcousticParts{transitions, binary, 1, 3, {0.25f, 0.75f}}},
-      "a.mdl", true);
+      "a.mdl", binary);
   const Model model = ReadModel("a.mdl");
   CHECK(model.acoustic.value().transition_model == transitions);
   CHECK(model.acoustic.value().priors == Vector{0.25f, 0.75f});
-  WriteModel(model, "b.mdl", false);
+  WriteModel(model, "b.mdl", binary);
   CHECK(ReadFile("a.mdl") == ReadFile("b.mdl"));
 }
 

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "bin/options.h"
+#include "nnet/nnet.h"
+
+namespace nnetkit {
+
+/// The changes that nnet-copy and nnet-am-copy can make to a network.
+class EditFlags {
+ public:
+  /// Kaldi's two tools differ in when they apply --scale.
+  enum Order { kScaleThenEdit, kEditThenScale };
+
+  void Register(CommandLine &command);
+  void Apply(Order order, Nnet &nnet) const;
+
+ private:
+  std::string config_;
+  BaseFloat learning_rate_ = -1;
+  BaseFloat scale_ = 1;
+  std::string edits_file_;
+  std::string edits_;
+  bool batch_norm_test_mode_ = false;
+  bool prepare_for_test_ = false;
+};
+
+}  // namespace nnetkit

@@ -1,0 +1,27 @@
+#include "bin/kaldi-names.h"
+#include "bin/mapped-decoder.h"
+#include "bin/tools.h"
+
+namespace nnetkit {
+
+void NnetAlignCompiled(CommandLine &command) {
+  std::string per_frame;
+  command.Describe(
+      "Aligns speech to graphs: computes a .mdl's outputs for Kaldi's aligner, which must be on "
+      "PATH.",
+      "final.mdl ark:graphs scp:feats.scp ark:ali");
+  MappedDecoder decoder(command, "align-compiled-mapped");
+  decoder.PassValues({"beam", "retry-beam", "self-loop-scale", "transition-scale"});
+  decoder.PassSwitches({"careful"}, false);
+  command.Flag("write-per-frame-acoustic-loglikes", per_frame, Role::kTableOut,
+               "Left to Kaldi's own tool");
+  std::vector<std::string> arguments = command.ParseList(
+      {"MODEL", "GRAPHS-RSPECIFIER", "FEATS-RSPECIFIER", "ALIGNMENTS-WSPECIFIER", "[SCORES-OUT]"});
+  if (!per_frame.empty()) HandOverToKaldi(command, "--write-per-frame-acoustic-loglikes");
+
+  // The aligner looks each graph up once, and need not keep it.
+  arguments[1] = "o," + arguments[1];
+  decoder.Run(std::move(arguments));
+}
+
+}  // namespace nnetkit

@@ -1,0 +1,27 @@
+#include "bin/tools.h"
+#include "matrix/error.h"
+#include "matrix/io/table-values.h"
+#include "nnet/acoustic-model.h"
+
+namespace nnetkit {
+
+void NnetAmAdjustPriors(CommandLine &command) {
+  bool binary = true;
+  command.Describe("Sets a .mdl's priors from a vector of counts, or of summed posteriors.",
+                   "final.mdl counts.vec final.mdl");
+  command.Flag("binary", binary, "Write the model in binary");
+  command.Ignore({"prior-floor"});
+  const auto [in, counts_file, out] = command.Parse("MODEL-IN", "COUNTS", "MODEL-OUT");
+
+  AcousticModel model = AcousticModel::Read(in);
+  Input input(counts_file);
+  InContext(input.Name(), [&] {
+    Vector counts;
+    ReadValue(input, counts);
+    model.SetPriors(counts);
+  });
+  input.Close();
+  std::move(model).Write(out, binary);
+}
+
+}  // namespace nnetkit

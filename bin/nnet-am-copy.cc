@@ -1,0 +1,32 @@
+#include "bin/edit-flags.h"
+#include "bin/kaldi-names.h"
+#include "bin/tools.h"
+#include "nnet/acoustic-model.h"
+
+namespace nnetkit {
+
+void NnetAmCopy(CommandLine &command) {
+  bool binary = true;
+  bool raw = false;
+  bool to_block = false;
+  std::string new_nnet;
+  EditFlags edits;
+  command.Describe("Copies a .mdl with its transition model and priors, and edits its network.",
+                   "--set-raw-nnet=tuned.raw final.mdl tuned.mdl");
+  command.Flag("binary", binary, "Write the model in binary");
+  command.Flag("raw", raw, "Write the network alone");
+  command.Flag("set-raw-nnet", new_nnet, Role::kFileIn,
+               "Before any edit, replace the network by this one");
+  command.Flag("convert-repeated-to-block", to_block, "Left to Kaldi's own tool");
+  edits.Register(command);
+  const auto [in, out] = command.Parse("MODEL-IN", "MODEL-OUT");
+  if (to_block) HandOverToKaldi(command, "--convert-repeated-to-block");
+
+  AcousticModel model = AcousticModel::Read(in);
+  if (!new_nnet.empty()) model.nnet = ReadModel(new_nnet).nnet;
+  edits.Apply(EditFlags::kEditThenScale, model.nnet);
+  if (raw) return WriteNnet(model.nnet, out, binary);
+  std::move(model).Write(out, binary);
+}
+
+}  // namespace nnetkit

@@ -1,0 +1,30 @@
+#include "bin/kaldi-names.h"
+#include "bin/tools.h"
+#include "matrix/error.h"
+#include "matrix/log.h"
+#include "nnet/acoustic-model.h"
+#include "nnet/transition-model.h"
+
+namespace nnetkit {
+
+void NnetAmInit(CommandLine &command) {
+  bool binary = true;
+  command.Describe("Joins a network to a transition model, which may be that of any .mdl.",
+                   "0.trans_mdl 0.raw 0.mdl");
+  command.Flag("binary", binary, "Write the model in binary");
+  const auto [tree, transitions, in, out] =
+      command.Parse("[TREE]", "TRANSITION-MODEL-IN", "MODEL-IN", "MODEL-OUT");
+  if (!tree.empty()) HandOverToKaldi(command, "a tree and a topology");
+
+  AcousticModel model = {.parts = ReadTransitionModelFile(transitions)};
+  model.nnet = ReadModel(in).nnet;
+  const int32 pdfs = InContext(transitions, [&] {
+    return TransitionModel::FromBytes(model.parts.transition_model, model.parts.binary).NumPdfs();
+  });
+  if (const int32 outputs = InContext(in, [&] { return model.NumPdfs(); }); outputs != pdfs) {
+    Warn("{} has {} outputs, but {} has {} pdfs", in, outputs, transitions, pdfs);
+  }
+  std::move(model).Write(out, binary);
+}
+
+}  // namespace nnetkit

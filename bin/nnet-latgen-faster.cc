@@ -1,0 +1,24 @@
+#include "bin/mapped-decoder.h"
+#include "bin/tools.h"
+
+namespace nnetkit {
+
+void NnetLatgenFaster(CommandLine &command) {
+  const bool parallel = command.Tool().ends_with("-parallel");
+  command.Describe(
+      "Decodes to lattices: computes a .mdl's outputs for Kaldi's decoder, which must be on PATH.",
+      "--frame-subsampling-factor=3 --acoustic-scale=1 final.mdl HCLG.fst scp:feats.scp ark:lats");
+  MappedDecoder decoder(command,
+                        parallel ? "latgen-faster-mapped-parallel" : "latgen-faster-mapped");
+  decoder.PassValues({"beam", "beam-delta", "delta", "hash-ratio", "lattice-beam", "max-active",
+                      "max-mem", "memory-pool-links-block-size", "memory-pool-tokens-block-size",
+                      "min-active", "prune-interval", "word-symbol-table"});
+  decoder.PassSwitches({"allow-partial", "minimize"}, false);
+  decoder.PassSwitches({"determinize-lattice", "phone-determinize", "word-determinize"}, true);
+  if (parallel) decoder.PassValues({"num-threads-total"});
+  decoder.Run(command.ParseList({"MODEL", "GRAPH", "FEATS-RSPECIFIER", "LATTICE-WSPECIFIER",
+                                 "[WORDS-OUT]", "[ALIGNMENTS-OUT]"}),
+              parallel);
+}
+
+}  // namespace nnetkit
