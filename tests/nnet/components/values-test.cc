@@ -287,6 +287,7 @@ TEST_CASE("Derivatives are clipped in training only") {
       {"NoOpComponent backprop-scale=2", {-12, 16, 0, 2}},
       {"ClipGradientComponent clipping-threshold=5", {-5, 5, 0, 1}},
       {"ClipGradientComponent clipping-threshold=5 norm-based-clipping=true", {-3, 4, 0, 1}},
+      {"ClipGradientComponent clipping-threshold=0", {0, 0, 0, 0}},
       {"BackpropTruncationComponent clipping-threshold=5", {-3, 4, 0, 1}},
       {"BackpropTruncationComponent zeroing-threshold=5 zeroing-interval=1", {0, 0, 0, 1}}};
   for (const auto &[config, clipped] : cases) {
