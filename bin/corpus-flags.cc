@@ -1,5 +1,6 @@
 #include "bin/corpus-flags.h"
 
+#include "matrix/error.h"
 #include "nnet/limits.h"
 
 namespace nnetkit {
@@ -18,16 +19,23 @@ void CorpusFlags::Register(CommandLine &command) {
 }
 
 void CorpusFlags::RegisterTargets(CommandLine &command) {
-  command.Choice("target-type", corpus.target_type,
+  command.Choice("target-type", loss.target_type,
                  {{"label", TargetType::kLabel},
                   {"alignment", TargetType::kAlignment},
                   {"posterior", TargetType::kPosterior},
                   {"matrix", TargetType::kMatrix}},
                  "A word for each utterance, or one of Kaldi's forms for each frame");
-  command.Flag("label-table", corpus.label_table, Role::kFileIn,
+  command.Flag("label-table", loss.label_table, Role::kFileIn,
                "A symbol table, for labels that are names");
   command.Flag("skip-missing-targets", corpus.skip_missing_targets,
                "Leave out an utterance without a target, with a warning");
+}
+
+std::unique_ptr<Loss> CorpusFlags::OpenTargets(const std::string &rspecifier, const Model &model,
+                                               const std::string &name) {
+  InContext(name, [&] { model.nnet.GetNode(loss.output_node); });
+  loss.frame_subsampling_factor = corpus.frame_subsampling_factor;
+  return OpenLoss(rspecifier, loss, model);
 }
 
 void CorpusFlags::Open(const Graph &graph) {

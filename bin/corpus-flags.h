@@ -12,11 +12,15 @@ struct CorpusFlags {
   void Register(CommandLine &command);
   void RegisterTargets(CommandLine &command);
 
+  /// After Parse. `name` is the model's file.
+  std::unique_ptr<Loss> OpenTargets(const std::string &rspecifier, const Model &model,
+                                    const std::string &name);
   /// After Parse: opens the i-vectors that the graph needs, and completes `corpus`.
   void Open(const Graph &graph);
 
   DeviceFlags device;
   CorpusOptions corpus;
+  LossOptions loss;
   ExampleOptions examples;
   IvectorSource ivectors;
 };

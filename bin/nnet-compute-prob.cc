@@ -47,22 +47,21 @@ void NnetComputeProb(CommandLine &command) {
 
   flags.device.Select(command);
   Model model = ReadModel(in);
-  const Objective objective = InContext(in, [&] { return model.nnet.GetNode("output").objective; });
+  const std::unique_ptr<Loss> loss = flags.OpenTargets(targets, model, in);
   const Engine engine = InContext(in, [&] { return Engine(std::move(model), {}); });
   const Graph &graph = engine.GetGraph();
   flags.Open(graph);
-  const Corpus corpus(graph, features, targets, flags.corpus);
-  const ExampleSource source(graph, corpus, ForScoring(flags.examples, flags.corpus.target_type));
+  const Corpus corpus(graph, features, loss.get(), flags.corpus);
+  const ExampleSource source(graph, corpus, ForScoring(flags.examples, *loss));
   const std::vector<Example> examples = source.InOrder();
   Progress progress(corpus.Size());
   Confusion confusion;
-  const Score score =
-      Evaluate(graph, objective, source, examples, show_confusion ? &confusion : nullptr,
-               CountUtterances(progress, corpus.Size(), examples.size()));
+  const Score score = Evaluate(graph, source, examples, show_confusion ? &confusion : nullptr,
+                               CountUtterances(progress, corpus.Size(), examples.size()));
   progress.Finish(features);
-  if (show_confusion) Print(ConfusionTable(confusion, flags.corpus.label_table));
+  if (show_confusion) Print(ConfusionTable(confusion, flags.loss.label_table));
   Print(fmt::format("loss: {:.6g}\naccuracy: {:.1f}% ({:.10g}/{:.10g})\n", score.MeanLoss(),
-                    100 * score.Accuracy(), score.correct, score.weight));
+                    100 * score.Accuracy(), score.correct, score.trials));
 }
 
 }  // namespace nnetkit

@@ -10,7 +10,6 @@ namespace nnetkit {
 
 void NnetUpdateStats(CommandLine &command) {
   CorpusFlags flags;
-  flags.corpus.target_type = TargetType::kNone;
   StatsOptions options = {.thaw = true};
   std::string output_node = "output";
   bool binary = true;
@@ -27,7 +26,7 @@ void NnetUpdateStats(CommandLine &command) {
   Model model = ReadModel(in);
   const Graph graph = InContext(in, [&] { return TrainingGraph(model.nnet, {{output_node}}); });
   flags.Open(graph);
-  const Corpus corpus(graph, features, "", flags.corpus);
+  const Corpus corpus(graph, features, nullptr, flags.corpus);
   const ExampleSource source(graph, corpus, flags.examples);
   Progress progress(corpus.Size());
   const std::vector<Example> examples = source.Shuffled(0);

@@ -68,6 +68,7 @@ void TrainFlags::Register(CommandLine &command) {
 
 void TrainFlags::Complete(CommandLine &command, const std::string &model_out) {
   train.examples = examples;
+  train.loss = loss;
   if (!command.Given("learning-rate") && train.optimizer.method == OptimizerOptions::Method::kSgd) {
     train.learning_rate = kDefaultSgdRate;
   }
@@ -84,22 +85,26 @@ void TrainFlags::Complete(CommandLine &command, const std::string &model_out) {
 }
 
 /// Says, once, what the model asks for that training does not do.
-void LogNotes(const Nnet &nnet, const Graph &graph) {
-  bool natural_gradient = false;
-  bool self_repair = false;
-  bool log_softmax = false;
-  for (const Step &step : graph.steps) {
-    if (step.GetComponent() == nullptr) continue;
-    natural_gradient = natural_gradient ||
-                       step.GetComponent()->Type().starts_with("NaturalGradient") ||
-                       step.GetComponent()->GetOption("use-natural-gradient") == "true";
-    self_repair =
-        self_repair || step.GetComponent()->GetOption("self-repair-scale").value_or("0") != "0";
-    log_softmax = log_softmax || (step.GetComponent()->Properties() & kGivesLogProbabilities) != 0;
+void LogNotes(const Loss &loss, const Graph &graph) {
+  const auto any_component = [&](const auto &test) {
+    return std::ranges::any_of(graph.steps, [&](const Step &step) {
+      return step.GetComponent() != nullptr && test(*step.GetComponent());
+    });
+  };
+  if (any_component([](const Component &component) {
+        return component.Type().starts_with("NaturalGradient") ||
+               component.GetSetting("use-natural-gradient") == Setting(true);
+      })) {
+    Log("natural gradient is kept in the model, but not applied");
   }
-  if (natural_gradient) Log("natural gradient is kept in the model, but not applied");
-  if (self_repair) Log("self-repair is kept in the model, but not applied");
-  if (!log_softmax && nnet.GetNode("output").objective == Objective::kLinear) {
+  if (any_component([](const Component &component) {
+        return component.GetSetting("self-repair-scale") > Setting(0.0f);
+      })) {
+    Log("self-repair is kept in the model, but not applied");
+  }
+  if (loss.NeedsLogProbabilities() && !any_component([](const Component &component) {
+        return (component.Properties() & kGivesLogProbabilities) != 0;
+      })) {
     Warn(
         "the output has objective=linear but no LogSoftmaxComponent, so its loss may have no "
         "bound");
@@ -168,16 +173,19 @@ void Train(CommandLine &command, std::string_view summary, const JoinCluster &jo
   const Cluster &cluster = join(flags.device);
   flags.device.Select(command);
   Model model = ReadModel(in);
-  const Graph graph = InContext(in, [&, &nnet = model.nnet] { return TrainingGraph(nnet); });
+  const std::unique_ptr<Loss> loss = flags.OpenTargets(targets, model, in);
+  const std::unique_ptr<Loss> valid_loss =
+      flags.valid_targets.empty() ? nullptr : flags.OpenTargets(flags.valid_targets, model, in);
+  const Graph graph = InContext(in, [&] { return TrainingGraph(model.nnet, {loss->Outputs()}); });
   flags.Open(graph);
-  const Corpus train(graph, features, targets, flags.corpus);
+  const Corpus train(graph, features, loss.get(), flags.corpus);
   std::optional<Corpus> valid;
   if (!flags.valid_features.empty()) {
-    valid.emplace(graph, flags.valid_features,
-                  flags.valid_targets.empty() ? targets : flags.valid_targets, flags.corpus);
+    valid.emplace(graph, flags.valid_features, (valid_loss ? valid_loss : loss).get(),
+                  flags.corpus);
   }
   Trainer trainer(model.nnet, graph, train, valid ? &*valid : nullptr, flags.train, cluster);
-  LogNotes(model.nnet, graph);
+  LogNotes(*loss, graph);
   ResumeIfAsked(flags, trainer);
   const bool is_first_rank = cluster.Rank() == 0;
 

@@ -1,6 +1,5 @@
 #include "nnet/train/checkpoint.h"
 
-#include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
@@ -9,14 +8,15 @@
 namespace nnetkit {
 namespace {
 
-constexpr int32 kVersion = 1;
+constexpr int32 kVersion = 2;
 
-void ForEachNumber(auto &epoch, const auto &visit) {
+void ForEachNumber(auto &epoch, int32 version, const auto &visit) {
   for (auto *number :
        {&epoch.learning_rate, &epoch.train.loss, &epoch.train.correct, &epoch.train.weight,
         &epoch.valid.loss, &epoch.valid.correct, &epoch.valid.weight}) {
     visit(*number);
   }
+  if (version > 1) visit(epoch.train.trials), visit(epoch.valid.trials);
 }
 
 void CheckSettings(TokenReader &reader, const TrainingState &state) {
@@ -34,19 +34,14 @@ void CheckSettings(TokenReader &reader, const TrainingState &state) {
 }
 
 /// In place, since the graph and the optimiser point at them.
-void CopyParameters(Nnet &from, Nnet &to) {
-  const auto same_shape = [](CuView a, CuView b) { return a.rows == b.rows && a.cols == b.cols; };
+void CopyComponents(const Nnet &from, Nnet &to) {
   if (from.NumComponents() != to.NumComponents()) Fail("it holds another network");
   for (int32 c = 0; c < to.NumComponents(); ++c) {
-    const std::vector<CuView> stored = from.GetComponent(c).Parameters();
-    const std::vector<CuView> parameters = to.GetComponent(c).Parameters();
-    if (from.ComponentName(c) != to.ComponentName(c) ||
-        !std::equal(stored.begin(), stored.end(), parameters.begin(), parameters.end(),
-                    same_shape)) {
-      Fail("it holds another network: component {} differs", Quoted(to.ComponentName(c)));
-    }
-    for (size_t p = 0; p < stored.size(); ++p)
-      cu::Run(cu::Axpby{.in = stored[p], .out = parameters[p]});
+    InContext("it holds another network: component " + Quoted(to.ComponentName(c)), [&] {
+      if (from.ComponentName(c) != to.ComponentName(c)) Fail("it is missing");
+      to.GetComponent(c).Scale(0);
+      to.GetComponent(c).Add(1, from.GetComponent(c));
+    });
   }
 }
 
@@ -54,7 +49,7 @@ void CopyParameters(Nnet &from, Nnet &to) {
 
 void WriteCheckpoint(const TrainingState &state, const Nnet &nnet, const Optimizer &optimizer,
                      Output &output) {
-  TokenWriter writer(output, true);
+  TokenWriter writer = TokenWriter(output, true).FiniteOnly();
   writer.WriteToken("<NnetkitCheckpoint>");
   writer.WriteToken("<Version>");
   writer.Write(kVersion);
@@ -68,7 +63,7 @@ void WriteCheckpoint(const TrainingState &state, const Nnet &nnet, const Optimiz
   writer.Write(state.steps_done);
   for (const EpochRecord &epoch : state.epochs) {
     writer.WriteToken("<Epoch>");
-    ForEachNumber(epoch, [&](double number) { writer.Write(number); });
+    ForEachNumber(epoch, kVersion, [&](double number) { writer.Write(number); });
   }
   WriteNnet(nnet, writer);
   writer.WriteToken("<Optimizer>");
@@ -82,19 +77,21 @@ void ReadCheckpoint(Input &input, TrainingState &state, Nnet &nnet, Optimizer &o
   int32 version = 0;
   reader.Expect("<Version>");
   reader.Read(version);
-  if (version != kVersion)
-    Fail("it has the format version {}, and this release reads {}", version, kVersion);
+  if (version < 1 || version > kVersion)
+    Fail("it has the format version {}, and this release reads 1 to {}", version, kVersion);
   CheckSettings(reader, state);
   reader.Expect("<Steps>");
   reader.Read(state.steps_done);
   state.epochs.clear();
   while (reader.Accept("<Epoch>")) {
-    ForEachNumber(state.epochs.emplace_back(), [&](double &number) { reader.Read(number); });
+    EpochRecord &epoch = state.epochs.emplace_back();
+    ForEachNumber(epoch, version, [&](double &number) { reader.Read(number); });
+    if (version == 1)
+      epoch.train.trials = epoch.train.weight, epoch.valid.trials = epoch.valid.weight;
   }
-  Nnet stored = ReadNnet(reader);
-  CopyParameters(stored, nnet);
+  CopyComponents(ReadNnet(reader), nnet);
   reader.Expect("<Optimizer>");
-  optimizer.Read(reader);
+  optimizer.Read(reader, version > 1);
   reader.Expect("</NnetkitCheckpoint>");
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "nnet/train/objective.h"
+#include "nnet/train/loss.h"
 #include "nnet/train/optimizer.h"
 
 namespace nnetkit {
@@ -30,8 +30,8 @@ struct TrainingState {
 void WriteCheckpoint(const TrainingState &state, const Nnet &nnet, const Optimizer &optimizer,
                      Output &output);
 
-/// Restores `state`, the network's parameters and the optimiser. Throws if the settings or the
-/// network's shape differ from the stored ones.
+/// Restores `state`, the network's parameters and statistics, and the optimiser. Throws if the
+/// settings or the network's shape differ from the stored ones.
 void ReadCheckpoint(Input &input, TrainingState &state, Nnet &nnet, Optimizer &optimizer);
 
 }  // namespace nnetkit

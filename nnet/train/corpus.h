@@ -9,23 +9,11 @@
 #include <vector>
 
 #include "matrix/io/table.h"
-#include "nnet/compute/graph.h"
+#include "nnet/train/loss.h"
 
 namespace nnetkit {
 
-enum class TargetType { kNone, kLabel, kAlignment, kPosterior, kMatrix };
-
-/// What is wanted of some output rows: weighted classes, or else `dense` values.
-struct Targets {
-  Posterior classes;
-  Matrix dense;
-
-  int32 NumRows() const { return static_cast<int32>(classes.size()) + dense.NumRows(); }
-};
-
 struct CorpusOptions {
-  TargetType target_type = TargetType::kLabel;
-  std::string label_table;  ///< Without one, labels are numbers.
   int32 frame_subsampling_factor = 1;
   bool skip_missing_targets = false;
   /// An utterance's i-vectors, or nothing if it has none. It is called by one thread at a time.
@@ -33,24 +21,19 @@ struct CorpusOptions {
   int32 online_ivector_period = 0;
 };
 
-class TargetTable;
-
 class Corpus {
  public:
   struct Data {
     Matrix features;
     Matrix ivectors;
-    /// One row for a label; otherwise one for each output frame.
-    Targets targets;
   };
 
   /// Reads everything once, so that a fault stops a run before it starts. Errors name the
-  /// utterance.
-  Corpus(const Graph &graph, const std::string &features, const std::string &targets,
-         CorpusOptions options);
-  ~Corpus();
+  /// utterance. `loss` may be null.
+  Corpus(const Graph &graph, const std::string &features, Loss *loss, CorpusOptions options);
 
   const CorpusOptions &Options() const { return options_; }
+  const Loss *GetLoss() const { return loss_; }
   int32 Size() const { return static_cast<int32>(entries_.size()); }
   int32 NumFrames(int32 utterance) const { return entries_[utterance].frames; }
   const std::string &Key(int32 utterance) const { return features_.Key(entries_[utterance].index); }
@@ -58,8 +41,8 @@ class Corpus {
   std::string Describe(int32 utterance) const;
   Data Load(int32 utterance) const;
 
-  /// Changes with the keys, their order or their lengths.
-  uint64 Fingerprint() const;
+  /// What tells it from another corpus, by name.
+  std::map<std::string, uint64> Fingerprints() const;
 
  private:
   struct Entry {
@@ -74,8 +57,10 @@ class Corpus {
   CorpusOptions options_;
   std::string name_;
   IndexedTable<Matrix> features_;
-  std::unique_ptr<TargetTable> targets_;
+  Loss *loss_;
   std::vector<Entry> entries_;
+  Checksum of_inputs_;
+  Checksum of_targets_;
 };
 
 }  // namespace nnetkit

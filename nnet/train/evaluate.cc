@@ -13,9 +13,8 @@ int64 CountFrames(std::span<const Example> examples) {
   return frames;
 }
 
-Score Evaluate(const Graph &graph, Objective objective, const ExampleSource &source,
-               std::span<const Example> examples, Confusion *confusion,
-               const ProgressCallback &progress) {
+Score Evaluate(const Graph &graph, const ExampleSource &source, std::span<const Example> examples,
+               Confusion *confusion, const ProgressCallback &progress) {
   Runner runner(graph);
   Score score;
   for (size_t count = 0; !examples.empty(); examples = examples.subspan(std::exchange(count, 0))) {
@@ -24,8 +23,9 @@ Score Evaluate(const Graph &graph, Objective objective, const ExampleSource &sou
       frames += examples[count++].frames.Size();
     const LoadedExamples loaded = source.Load(examples.first(count));
     source.NamingUtterances(examples, [&] {
-      const Value output = runner.Forward(loaded.pieces)[0];
-      score += ComputeObjective(objective, output.view, loaded.targets, confusion).score;
+      score += source.GetLoss()
+                   .Compute({runner.Forward(loaded.pieces), loaded.targets, false, confusion})
+                   .score;
     });
     if (progress) progress(frames, static_cast<int64>(count));
   }

@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "nnet/train/examples.h"
-#include "nnet/train/objective.h"
 
 namespace nnetkit {
 
@@ -13,8 +12,7 @@ using ProgressCallback = std::function<void(int64 frames, int64 examples)>;
 int64 CountFrames(std::span<const Example> examples);
 
 /// Scores `examples` in test mode.
-Score Evaluate(const Graph &graph, Objective objective, const ExampleSource &source,
-               std::span<const Example> examples, Confusion *confusion = nullptr,
-               const ProgressCallback &progress = nullptr);
+Score Evaluate(const Graph &graph, const ExampleSource &source, std::span<const Example> examples,
+               Confusion *confusion = nullptr, const ProgressCallback &progress = nullptr);
 
 }  // namespace nnetkit

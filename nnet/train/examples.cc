@@ -18,39 +18,22 @@ bool HasWindow(const Graph &graph, int32 least_span) {
   });
 }
 
-bool Pools(const Graph &graph, TargetType type) {
+bool Pools(const Graph &graph, const Loss *loss) {
   const int32 axis = graph.Output().axis;
-  if (type == TargetType::kNone)
-    return axis == kInputAxis && HasWindow(graph, kShortestUtteranceWindow);
-  if (type != TargetType::kLabel) return false;
+  if (loss == nullptr) return axis == kInputAxis && HasWindow(graph, kShortestUtteranceWindow);
+  if (loss->GetScope() != Loss::Scope::kPooled) return false;
   if (axis != 1 && (axis != kInputAxis || !HasWindow(graph, 1))) {
     Fail(
         "a label needs one output for each utterance, but the network does not pool over time; add "
-        "a "
-        "ReduceComponent with axes=time, or choose another --target-type");
+        "a ReduceComponent with axes=time, or choose another --target-type");
   }
   return true;
-}
-
-void AppendTargets(const Targets &from, int32 first, int32 count, Targets &to) {
-  if (!from.classes.empty()) {
-    const auto begin = from.classes.begin() + first;
-    to.classes.insert(to.classes.end(), begin, begin + count);
-  }
-  if (from.dense.NumRows() == 0) return;
-  const int32 row = to.dense.NumRows();
-  if (row == 0) to.dense = Matrix(0, from.dense.NumCols());
-  to.dense.ResizeRows(row + count);
-  CopyMatrix(from.dense.View().RowRange(first, count), to.dense.View().RowRange(row, count));
 }
 
 }  // namespace
 
 ExampleSource::ExampleSource(const Graph &graph, const Corpus &corpus, ExampleOptions options)
-    : graph_(graph),
-      corpus_(corpus),
-      options_(options),
-      pools_(Pools(graph, corpus.Options().target_type)) {
+    : graph_(graph), corpus_(corpus), options_(options), pools_(Pools(graph, corpus.GetLoss())) {
   if (pools_) {
     fewest_frames_ = FewestFramesForOneOutput(graph);
   } else {
@@ -105,11 +88,13 @@ LoadedExamples ExampleSource::Load(std::span<const Example> examples) const {
       loaded.data.push_back(std::make_unique<Corpus::Data>(corpus_.Load(example.utterance)));
     }
     const Corpus::Data &data = *loaded.data.back();
-    const Piece piece = InContext(corpus_.Describe(example.utterance),
-                                  [&] { return PieceOf(data, example.frames); });
-    const int32 first_row = pools_ ? 0 : example.frames.begin / piece.outputs.step;
-    AppendTargets(data.targets, first_row, piece.outputs.count, loaded.targets);
-    loaded.pieces.push_back(piece);
+    InContext(corpus_.Describe(example.utterance), [&] {
+      const FrameRun outputs = loaded.pieces.emplace_back(PieceOf(data, example.frames)).outputs;
+      if (corpus_.GetLoss() == nullptr) return;
+      const int32 row = pools_ ? 0 : example.frames.begin / outputs.step;
+      loaded.targets.push_back(
+          GetLoss().Load(corpus_.Key(example.utterance), {row, row + outputs.count}));
+    });
   }
   return loaded;
 }

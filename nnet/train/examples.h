@@ -20,7 +20,7 @@ struct Example {
 struct LoadedExamples {
   std::vector<std::unique_ptr<Corpus::Data>> data;
   std::vector<Piece> pieces;
-  Targets targets;  ///< For all pieces' outputs, end to end.
+  std::vector<std::unique_ptr<Target>> targets;  ///< One for each piece, if there is a loss.
 };
 
 struct ExampleOptions {
@@ -35,6 +35,8 @@ struct ExampleOptions {
 class ExampleSource {
  public:
   ExampleSource(const Graph &graph, const Corpus &corpus, ExampleOptions options);
+
+  const Loss &GetLoss() const { return *corpus_.GetLoss(); }
 
   /// In the corpus's order. Each utterance is cut into chunks of nearly one size.
   std::vector<Example> InOrder() const;

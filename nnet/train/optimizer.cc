@@ -164,14 +164,22 @@ void Optimizer::Update(int64 step, BaseFloat learning_rate, BaseFloat gradient_s
 
 void Optimizer::Write(TokenWriter &writer) const {
   for (const Trained &trained : trained_) {
+    writer.WriteToken("<Component>");
+    writer.WriteToken(trained.name);
     for (const Tensor &tensor : trained.tensors) {
       for (const CuMatrix &average : tensor.averages) writer.Write(HostMirror(average).View());
     }
   }
 }
 
-void Optimizer::Read(TokenReader &reader) {
-  for (Trained &trained : trained_) {
+void Optimizer::Read(TokenReader &reader, bool has_names) {
+  std::map<std::string, Trained *> unread;
+  for (Trained &trained : trained_) unread[trained.name] = &trained;
+  for (const Trained &next : trained_) {
+    if (has_names) reader.Expect("<Component>");
+    const std::string name = has_names ? reader.ReadToken() : next.name;
+    if (!unread.contains(name)) Fail("it has an unexpected state, for {}", Quoted(name));
+    Trained &trained = *unread.extract(name).mapped();
     for (Tensor &tensor : trained.tensors) {
       for (CuMatrix &average : tensor.averages) {
         Matrix stored;

@@ -29,9 +29,10 @@ class Optimizer {
   /// Throws, before it changes a parameter, if they are not finite.
   void Update(int64 step, BaseFloat learning_rate, BaseFloat gradient_scale);
 
-  /// The running averages, for a checkpoint.
+  /// The running averages, for a checkpoint, under the names of their components. Format 1 has no
+  /// names, and the order of the graph's steps.
   void Write(TokenWriter &writer) const;
-  void Read(TokenReader &reader);
+  void Read(TokenReader &reader, bool has_names);
 
  private:
   /// One of a component's Parameters().

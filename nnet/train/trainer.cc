@@ -6,8 +6,7 @@
 #include <numbers>
 
 #include "matrix/error.h"
-#include "matrix/io/input.h"
-#include "matrix/io/output.h"
+#include "matrix/io/token-stream.h"
 #include "matrix/text.h"
 #include "matrix/threads.h"
 #include "nnet/compute/seeds.h"
@@ -19,23 +18,38 @@ namespace {
 /// Enough for statistics whose error is far below their own spread.
 constexpr size_t kExamplesForStatistics = 2000;
 
-std::map<std::string, std::string> Settings(const TrainOptions &options, const Corpus &corpus) {
+uint64 ChecksumOf(const Nnet &nnet) {
+  std::string bytes;
+  Output output(&bytes);
+  TokenWriter writer(output, true);
+  WriteNnet(nnet, writer);
+  Checksum checksum;
+  checksum.Add(bytes);
+  return checksum.value;
+}
+
+std::map<std::string, std::string> Settings(const TrainOptions &options, const Corpus &corpus,
+                                            const Nnet &nnet) {
   const auto text = [](auto value) { return fmt::format("{}", value); };
-  return {{"--chunk-size", text(options.examples.chunk_size)},
-          {"--extra-left-context", text(options.examples.extra_left_context)},
-          {"--extra-right-context", text(options.examples.extra_right_context)},
-          {"--final-learning-rate", text(options.final_learning_rate)},
-          {"--frame-subsampling-factor", text(corpus.Options().frame_subsampling_factor)},
-          {"--learning-rate", text(options.learning_rate)},
-          {"--minibatch-size", text(options.minibatch_size)},
-          {"--momentum", text(options.optimizer.momentum)},
-          {"--num-epochs", text(options.num_epochs)},
-          {"--optimizer", text(static_cast<int32>(options.optimizer.method))},
-          {"--random-crop", text(options.examples.random_crop)},
-          {"--schedule", text(static_cast<int32>(options.schedule))},
-          {"--srand", text(options.seed)},
-          {"--target-type", text(static_cast<int32>(corpus.Options().target_type))},
-          {"hash-of-utterances", text(corpus.Fingerprint())}};
+  std::map<std::string, std::string> settings = {
+      {"--chunk-size", text(options.examples.chunk_size)},
+      {"--extra-left-context", text(options.examples.extra_left_context)},
+      {"--extra-right-context", text(options.examples.extra_right_context)},
+      {"--final-learning-rate", text(options.final_learning_rate)},
+      {"--frame-subsampling-factor", text(corpus.Options().frame_subsampling_factor)},
+      {"--learning-rate", text(options.learning_rate)},
+      {"--minibatch-size", text(options.minibatch_size)},
+      {"--momentum", text(options.optimizer.momentum)},
+      {"--num-epochs", text(options.num_epochs)},
+      {"--optimizer", text(static_cast<int32>(options.optimizer.method))},
+      {"--random-crop", text(options.examples.random_crop)},
+      {"--schedule", text(static_cast<int32>(options.schedule))},
+      {"--srand", text(options.seed)},
+      {"--target-type", text(static_cast<int32>(options.loss.target_type))},
+      {"--online-ivector-period", text(corpus.Options().online_ivector_period)},
+      {"hash-of-first-model", text(ChecksumOf(nnet))}};
+  for (const auto &[name, hash] : corpus.Fingerprints()) settings["hash-of-" + name] = text(hash);
+  return settings;
 }
 
 /// The processes' loops have different numbers of slices, so their sums would not pair up.
@@ -70,8 +84,8 @@ BaseFloat LearningRate(const TrainOptions &options, int64 step, int64 num_steps)
   return static_cast<BaseFloat>(rate);
 }
 
-ExampleOptions ForScoring(ExampleOptions options, TargetType type) {
-  if (type == TargetType::kLabel) options.chunk_size = 0;
+ExampleOptions ForScoring(ExampleOptions options, const Loss &loss) {
+  if (loss.GetScope() == Loss::Scope::kPooled) options.chunk_size = 0;
   return options;
 }
 
@@ -81,18 +95,17 @@ Trainer::Trainer(Nnet &nnet, const Graph &graph, const Corpus &train, const Corp
       graph_(graph),
       options_(std::move(options)),
       cluster_(cluster),
-      objective_(nnet.GetNode("output").objective),
       train_(graph, train, options_.examples),
       runner_(graph, {.training = true, .backward = true, .peers = cluster.PeersIfAny()}),
       optimizer_(nnet, graph, options_.optimizer),
       examples_per_epoch_(std::ssize(train_.Shuffled(0))),
       steps_per_epoch_(static_cast<int32>(NumShares(examples_per_epoch_, options_.minibatch_size))),
       num_steps_(int64{steps_per_epoch_} * options_.num_epochs),
-      state_{Settings(options_, train)} {
+      state_{Settings(options_, train, nnet)} {
   if (num_steps_ > INT32_MAX) Fail("{} steps are too many; the limit is {}", num_steps_, INT32_MAX);
   if (cluster.Size() > 1) RefuseStatisticsInLoops(graph);
   if (valid != nullptr)
-    valid_.emplace(graph, *valid, ForScoring(options_.examples, valid->Options().target_type));
+    valid_.emplace(graph, *valid, ForScoring(options_.examples, *valid->GetLoss()));
 }
 
 void Trainer::Resume(Input &checkpoint) {
@@ -148,11 +161,11 @@ Score Trainer::Step(const LoadedExamples &loaded, std::span<const Example> all,
   const uint64 step_seed = MixSeeds(~uint64{0} - options_.seed, state_.steps_done);
   for (const Example &example : mine) seeds.push_back(MixSeeds(step_seed, &example - all.data()));
 
-  auto [score, deriv] =
-      ComputeObjective(objective_, runner_.Forward(loaded.pieces, seeds)[0].view, loaded.targets);
+  auto [score, derivs] =
+      train_.GetLoss().Compute({runner_.Forward(loaded.pieces, seeds), loaded.targets, true});
   score.SumOver(cluster_);
   if (!std::isfinite(score.loss)) Fail("the loss is {}; try a lower --learning-rate", score.loss);
-  runner_.Backward({std::move(deriv)}, optimizer_.GetGradients());
+  runner_.Backward(std::move(derivs), optimizer_.GetGradients());
   optimizer_.SumGradientsOver(cluster_);
   optimizer_.Update(state_.steps_done, static_cast<BaseFloat>(state_.epochs.back().learning_rate),
                     score.weight > 0 ? static_cast<BaseFloat>(1 / score.weight) : 0);
@@ -167,7 +180,7 @@ std::vector<Example> Trainer::Sample(size_t size) const {
 
 void Trainer::Finish() {
   RenewStatistics();
-  const double loss = Evaluate(graph_, objective_, train_, Sample(options_.minibatch_size)).loss;
+  const double loss = Evaluate(graph_, train_, Sample(options_.minibatch_size)).loss;
   if (!std::isfinite(loss))
     Fail("after the last step the loss is {}; try a lower --learning-rate", loss);
 }
@@ -180,8 +193,7 @@ void Trainer::RenewStatistics() {
 Score Trainer::Validate() {
   RenewStatistics();
   const std::vector<Example> all = valid_->InOrder();
-  Score score = Evaluate(graph_, objective_, *valid_,
-                         ShareOf<Example>(all, cluster_.Size(), cluster_.Rank()));
+  Score score = Evaluate(graph_, *valid_, ShareOf<Example>(all, cluster_.Size(), cluster_.Rank()));
   score.SumOver(cluster_);
   return score;
 }

@@ -13,6 +13,7 @@ enum class Schedule { kCosine, kExponential, kConstant };
 
 /// Each has the meaning of the nnet-train flag of the same name.
 struct TrainOptions {
+  LossOptions loss;
   OptimizerOptions optimizer;
   ExampleOptions examples;
   int32 num_epochs = 10;
@@ -30,7 +31,7 @@ BaseFloat LearningRate(const TrainOptions &options, int64 step, int64 num_steps)
 
 class Trainer {
  public:
-  /// The graph is the network's, for its node "output". `valid` may be null.
+  /// The graph is the network's, for the outputs of the corpora's losses. `valid` may be null.
   Trainer(Nnet &nnet, const Graph &graph, const Corpus &train, const Corpus *valid,
           TrainOptions options, const Cluster &cluster);
 
@@ -60,7 +61,6 @@ class Trainer {
   const Graph &graph_;
   TrainOptions options_;
   const Cluster &cluster_;
-  Objective objective_;
   ExampleSource train_;
   std::optional<ExampleSource> valid_;
   Runner runner_;
@@ -72,6 +72,6 @@ class Trainer {
 };
 
 /// Labels are scored on whole utterances; frames in the chunks that they are trained in.
-ExampleOptions ForScoring(ExampleOptions options, TargetType type);
+ExampleOptions ForScoring(ExampleOptions options, const Loss &loss);
 
 }  // namespace nnetkit

@@ -14,7 +14,7 @@ test_files_of_format_1_open_whole() {
 }
 
 test_a_run_of_format_1_goes_on_from_its_middle() {
-  cp "$SOURCE"/tests/formats/1/middle/* .
+  cp "$SOURCE"/tests/formats/1-middle/* .
   nnet-train --target-type=alignment --num-epochs=3 --minibatch-size=1 --learning-rate=0.1 \
     --checkpoint=checkpoint --resume start.raw ark:feats.txt ark:alignments final.raw 2>log
   equal "$(grep -o '^epoch .' log | xargs)" 'epoch 2 epoch 3'

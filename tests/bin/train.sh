@@ -82,6 +82,25 @@ test_matrices_are_learnt_by_least_squares() {
   learns matrices matrix 0.01 --chunk-size=7 --learning-rate=0.1
 }
 
+test_a_label_is_learnt_from_ivectors_alone() {
+  make_corpus 20
+  awk '{ print $1, "speaker" $2 }' labels >utt2spk
+  printf 'speaker%s [ %s ]\n' 0 -1 1 1 >ivectors
+  awk '{ print $1, "[", 2 * $2 - 1, "]" }' labels >online
+  {
+    echo 'input-node name=ivector dim=1'
+    layer mean 'ReduceComponent op=mean dim=3 axes=time' 'Append(Scale(0, input), ReplaceIndex(ivector, t, 0))'
+    classifier mean 3
+  } | init model 2 last
+  local given
+  for given in '--ivectors=ark:ivectors --utt2spk=ark:utt2spk' '--online-ivectors=ark:online --online-ivector-period=50'; do
+    read -ra flags <<<"$given"
+    nnet-train --learning-rate=0.5 "${flags[@]}" model scp:feats.scp ark:labels final
+    nnet-compute-prob "${flags[@]}" final scp:feats.scp ark:labels >score
+    contains '20/20' score
+  done
+}
+
 test_a_killed_run_resumes_to_the_same_bytes() {
   make_corpus 60 && pooled_model
   local train=(nnet-train --num-threads=1 --num-epochs=12 --minibatch-size=4 --checkpoint-steps=7 --resume
@@ -97,6 +116,12 @@ test_a_killed_run_resumes_to_the_same_bytes() {
   done
   [[ ! -e killed ]]
   fails 'another run: --srand was "0"' "${train[@]}" --srand=1 killed
+  awk '{ print $1, 1 - $2 }' labels >swapped
+  fails 'another run: hash-of-targets' "${train[@]/ark:labels/ark:swapped}" killed
+  sed '2s/^[^ ]*/7/' feats.txt >changed.txt
+  fails 'another run: hash-of-features' "${train[@]/#scp:feats.scp/ark:changed.txt}" killed
+  nnet-init --srand=5 model.config other
+  fails 'another run: hash-of-first-model' "${train[@]/#model/other}" killed
   "${train[@]}" --history=killed.tsv killed 2>log
   contains resuming log
   cmp alone killed

@@ -4,6 +4,7 @@
 
 #include "cudamatrix/kernels.h"
 #include "nnet/train/orthonormal.h"
+#include "nnet/train/row-loss.h"
 #include "nnet/train/trainer.h"
 #include "tests/backends.h"
 #include "tests/nnet/component-runner.h"
@@ -95,16 +96,21 @@ TEST_CASE("The orthonormal constraint converges from afar", "[train]") {
 
 TEST_CASE("Objectives give Kaldi's losses and derivatives", "[train]") {
   OnEachBackend([] {
-    const CuMatrix output(MatrixOf(2, {-1, -2, -3, -0.5}));
-    const auto linear = ComputeObjective(Objective::kLinear, output,
-                                         {.classes = {{{0, 2}}, {{0, 0.75f}, {1, 0.25f}}}});
+    const auto compute = [](Objective objective, Posterior classes, Matrix dense) {
+      auto rows = std::make_unique<RowTarget>();
+      rows->classes = std::move(classes);
+      rows->dense = std::move(dense);
+      const std::unique_ptr<Target> target = std::move(rows);
+      const Value output(CuMatrix(MatrixOf(2, {-1, -2, -3, -0.5})));
+      return ComputeRowLoss(objective, {{output}, {&target, 1}, true});
+    };
+    const auto linear = compute(Objective::kLinear, {{{0, 2}}, {{0, 0.75f}, {1, 0.25f}}}, {});
     CHECK(linear.score.loss == 2 + 2.25 + 0.125);
     CHECK(linear.score.Accuracy() == 2.0 / 3);
-    CHECK(ValuesOf(ToHost(linear.deriv.view)) == Vector{2, 0, 0.75, 0.25});
-    const auto quadratic =
-        ComputeObjective(Objective::kQuadratic, output, {.dense = MatrixOf(2, {0, 1, -3, 0.5})});
+    CHECK(ValuesOf(ToHost(linear.derivs[0].view)) == Vector{2, 0, 0.75, 0.25});
+    const auto quadratic = compute(Objective::kQuadratic, {}, MatrixOf(2, {0, 1, -3, 0.5}));
     CHECK(quadratic.score.MeanLoss() == (1 + 9 + 1) / 4.0);
-    CHECK(ValuesOf(ToHost(quadratic.deriv.view)) == Vector{1, 3, 0, 1});
+    CHECK(ValuesOf(ToHost(quadratic.derivs[0].view)) == Vector{1, 3, 0, 1});
   });
 }
 
