@@ -74,6 +74,10 @@ void ComputeFlags::Register(CommandLine &command) {
                "Take the output of this node, of any kind");
   command.Flag("optimization.optimize", options.optimize, "Fuse and rearrange the network's steps");
   command.Flag("shard", shard, "Compute only every N-th utterance, starting with the I-th");
+  IgnoreKaldiOptimizationFlags(command);
+}
+
+void IgnoreKaldiOptimizationFlags(CommandLine &command) {
   command.Ignore({"computation.debug",
                   "debug-computation",
                   "optimization.allocate-from-other",

@@ -12,6 +12,9 @@
 
 namespace nnetkit {
 
+/// Those that steer Kaldi's compiler, apart from --optimization.optimize.
+void IgnoreKaldiOptimizationFlags(CommandLine &command);
+
 struct ComputeFlags {
   using Inspector = std::function<void(const Model &, ComputeOptions &)>;
 

@@ -27,6 +27,8 @@ constexpr auto kTools = std::to_array<Tool>({
     {"update-stats", NnetUpdateStats, "recompute a model's BatchNorm statistics"},
     {"train", NnetTrain, "train a model"},
     {"compute-prob", NnetComputeProb, "score a model on labelled data"},
+    {"chain-train", NnetChainTrain, "train on Kaldi's chain examples, with Kaldi's update"},
+    {"chain-compute-prob", NnetChainComputeProb, "score a model on Kaldi's chain examples"},
     {"backprop", NnetBackprop, "compute derivatives for one minibatch"},
     {"am-init", NnetAmInit, "join a network to a transition model, as a .mdl"},
     {"am-info", NnetAmInfo, "describe a .mdl"},

@@ -14,6 +14,8 @@ void NnetAmInfo(CommandLine &command);
 void NnetAmInit(CommandLine &command);
 void NnetAverage(CommandLine &command);
 void NnetBackprop(CommandLine &command);
+void NnetChainComputeProb(CommandLine &command);
+void NnetChainTrain(CommandLine &command);
 void NnetCompute(CommandLine &command);
 void NnetComputeBatch(CommandLine &command);
 void NnetComputeProb(CommandLine &command);

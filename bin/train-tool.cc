@@ -193,7 +193,7 @@ void Train(CommandLine &command, std::string_view summary, const JoinCluster &jo
   trainer.Finish();
   if (!is_first_rank) return;
   if (!flags.history.empty()) WriteHistory(flags.history, trainer.Epochs());
-  WriteModel(model, out, flags.binary);
+  WriteModel(model, out, model.acoustic ? model.acoustic->binary : flags.binary);
   if (!command.Given("checkpoint")) std::filesystem::remove(flags.train.checkpoint);
 }
 

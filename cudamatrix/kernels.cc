@@ -256,8 +256,51 @@ void Check(const AddSparse &k) { Expect("AddSparse").Lines(k.lines, k.out.rows);
 
 void Check(const ArgMax &k) { Expect("ArgMax").Size("out", k.out.size, k.in.rows); }
 
-void Check(const AdamDirection &k) {
-  Expect("AdamDirection").Like("mean", k.mean, k.gradient).Like("square", k.square, k.gradient);
+void Check(const ProposeChanges &k) { Expect("ProposeChanges").Sizes(k.runs.size, {k.squares}); }
+
+void Check(const BoundChanges &k) {
+  Expect("BoundChanges").Sizes(k.groups.size, {k.factors}).Size("failed", k.failed.size, 1);
+}
+
+void Check(const ApplyChanges &k) {
+  if (k.factors.Empty()) Expect("ApplyChanges").Size("runs", k.runs.size, 0);
+}
+
+void Check(const OrthonormalStep &k) {
+  Expect("OrthonormalStep")
+      .Shape("gram", k.gram, k.out.rows, k.out.rows)
+      .Shape("row_squares", k.row_squares, k.out.rows, 1)
+      .Like("out", k.out, k.gram);
+}
+
+void Check(const Expect &expect, const Trellis &trellis, int64 num_totals) {
+  expect.Size("totals", num_totals, trellis.graphs.size)
+      .Size("slices", trellis.slices.size, trellis.scores.rows + trellis.graphs.size)
+      .Size("entering", trellis.entering.Size(), trellis.final_weights.size)
+      .Size("leaving", trellis.leaving.Size(), trellis.final_weights.size)
+      .Size("backward", trellis.backward.size, trellis.forward.size);
+}
+
+void Check(const SweepTrellis &k) { Check(Expect("SweepTrellis"), k.trellis, k.totals.size); }
+
+void Check(const TrellisPosteriors &k) {
+  Check(Expect("TrellisPosteriors").Like("out", k.out, k.trellis.scores), k.trellis, k.totals.size);
+}
+
+void Check(const SumLeakyHmm &k) {
+  Expect("SumLeakyHmm")
+      .Size("totals", k.totals.size, k.sequences.size)
+      .Size("entering", k.hmm.entering.Size(), k.hmm.initial.size)
+      .Size("leaving", k.hmm.leaving.Size(), k.hmm.initial.size)
+      .Size("emitting", k.hmm.emitting.Size(), k.scores.cols)
+      .Like("posteriors", k.posteriors.Empty() ? k.scores : k.posteriors, k.scores);
+}
+
+void Check(const FinishMmiDeriv &k) {
+  Expect("FinishMmiDeriv")
+      .Like("scores", k.scores, k.deriv)
+      .Like("numerator", k.numerator, k.deriv)
+      .Optional("row_weights", k.row_weights, k.deriv.rows);
 }
 
 void Check(const MergeMoments &k) {

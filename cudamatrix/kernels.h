@@ -18,18 +18,21 @@
 #include "cudamatrix/kernels/lstm.h"
 #include "cudamatrix/kernels/masks.h"
 #include "cudamatrix/kernels/moments.h"
+#include "cudamatrix/kernels/paths.h"
 #include "cudamatrix/kernels/product.h"
 #include "cudamatrix/kernels/reduce.h"
 #include "cudamatrix/kernels/row-maps.h"
 #include "cudamatrix/kernels/rowwise.h"
 #include "cudamatrix/kernels/training.h"
+#include "cudamatrix/kernels/update.h"
 
 namespace nnetkit::cu {
 
 // clang-format off
 using Kernel = std::variant<
     MatMul, Product,
-    AddSparse, ArgMax, AdamDirection,
+    AddSparse, ArgMax, ProposeChanges, BoundChanges, ApplyChanges, OrthonormalStep,
+    SweepTrellis, TrellisPosteriors, SumLeakyHmm, FinishMmiDeriv,
     Fill, Axpby, Multiply, Activate, DiffActivate,
     Softmax, DiffSoftmax, Normalize, DiffNormalize, RowDots,
     ChannelMoments, ChannelAffine, ChannelSums, DiffChannelNorm,

@@ -55,12 +55,21 @@ struct PropagateArgs {
   const Peers *peers = nullptr;
 };
 
+/// Takes the samples of natural gradient: the rows that a gradient is summed from.
+class SampleObserver {
+ public:
+  virtual ~SampleObserver() = default;
+  /// The gradient grows by for_rows^T * for_columns; or, if it is one row, by those of for_columns.
+  virtual void Observe(CuConstView for_columns, CuConstView for_rows) = 0;
+};
+
 /// The gradient of one of a component's Parameters(), in its shape.
 struct Gradient {
   CuMatrix value;
   /// Set by a component that adds only to a few rows, and lists them in `rows` (perhaps twice).
   bool sparse = false;
   std::vector<int32> rows;
+  SampleObserver *observer = nullptr;  ///< Set by a trainer; see Preconditioning.
 };
 
 struct BackpropArgs {

@@ -72,6 +72,25 @@ struct UpdateOptions {
   BaseFloat orthonormal_constraint = 0;  ///< Applies to the first of Parameters().
 };
 
+/// How Kaldi's natural gradient treats one of a component's Parameters(). Its gradient is
+/// multiplied on each side by the inverse of a Fisher matrix, which is estimated at a low rank.
+struct Preconditioning {
+  struct Side {
+    int32 rank = 0;       ///< 0 leaves this side alone.
+    BaseFloat alpha = 4;  ///< Smoothing.
+  };
+
+  Side columns;
+  Side rows;
+  int32 update_period = 4;
+  BaseFloat history = 2000;         ///< How many samples the estimates remember,
+  bool counts_minibatches = false;  ///< or how many minibatches.
+  int32 parameter = 0;
+  bool with_bias = false;  ///< The next parameter counts as one more column.
+  /// Backprop hands its samples to Gradient::observer. Otherwise they are the gradient's own rows.
+  bool shows_samples = true;
+};
+
 struct NamedParameter {
   std::string name;    ///< As in "linear-params" or "bias".
   CuConstView values;  ///< A vector is a matrix of one row.
@@ -138,6 +157,11 @@ class Component {
   virtual std::vector<CuView> Parameters();
   /// Null unless kUpdatable.
   virtual UpdateOptions *GetUpdateOptions() { return nullptr; }
+  virtual std::vector<Preconditioning> NaturalGradients() const { return {}; }
+  /// Between these two, Backprop notes how active its nonlinear units are, and nudges the saturated
+  /// ones, `boost` times as hard as its options say. The second adds the notes to its statistics.
+  virtual void BeginSelfRepair(BaseFloat /*boost*/) {}
+  virtual void EndSelfRepair(const Peers * /*peers*/) {}
   /// Both act on parameters and statistics. `other` has the same type; other shapes are an error.
   virtual void Scale(BaseFloat alpha) = 0;
   virtual void Add(BaseFloat alpha, const Component &other) = 0;

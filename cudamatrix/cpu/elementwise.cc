@@ -89,22 +89,6 @@ void RunDiffActivate(const cu::DiffActivate &k) {
   }
 }
 
-void RunAdamDirection(const cu::AdamDirection &k) {
-  ForRows(k.gradient.rows, kExpCost * k.gradient.cols, [k](int64 r) {
-    float *mean = k.mean.Row(r);
-    float *square = k.square.Row(r);
-    float *gradient = k.gradient.Row(r);
-    ForVectors(0, k.gradient.cols, [&](auto at) {
-      const Vec g = Splat(k.gradient_scale) * at.Load(gradient);
-      const Vec m = hn::MulAdd(Splat(1 - k.beta1), g - at.Load(mean), at.Load(mean));
-      const Vec v = hn::MulAdd(Splat(1 - k.beta2), g * g - at.Load(square), at.Load(square));
-      at.Store(m, mean);
-      at.Store(v, square);
-      at.Store(m / (hn::Sqrt(v) + Splat(k.epsilon)), gradient);
-    });
-  });
-}
-
 }  // namespace
 }  // namespace nnetkit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -116,6 +100,5 @@ NNETKIT_DISPATCH(Axpby)
 NNETKIT_DISPATCH(Multiply)
 NNETKIT_DISPATCH(Activate)
 NNETKIT_DISPATCH(DiffActivate)
-NNETKIT_DISPATCH(AdamDirection)
 }  // namespace nnetkit::cpu
 #endif

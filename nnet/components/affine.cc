@@ -12,6 +12,19 @@ void ApplyLinearMap(const LinearMap &map, CuConstView in, CuView out) {
       .taps = taps, .weights = map.weights, .epilogue = {.bias = map.bias}, .out = out});
 }
 
+void AddWeightsGradient(CuConstView in, CuConstView out_deriv, Gradient &gradient) {
+  cu::Run(
+      cu::MatMul{.a = out_deriv, .transpose_a = true, .b = in, .beta = 1, .out = gradient.value});
+  if (gradient.observer != nullptr) gradient.observer->Observe(in, out_deriv);
+}
+
+Preconditioning NaturalGradient::ForWeights(bool with_bias, bool has_one_alpha) const {
+  Preconditioning options = ForRow();
+  options.rows = {rank_out, has_one_alpha ? alpha : alpha_out};
+  options.with_bias = with_bias;
+  return options;
+}
+
 void NaturalGradient::ChooseRanks(int32 input_dim, int32 output_dim, int32 max_rank_in) {
   if (rank_in < 0) rank_in = std::min(max_rank_in, input_dim - input_dim / 2);
   if (rank_out < 0) rank_out = std::min(80, output_dim - output_dim / 2);
@@ -75,11 +88,7 @@ class DenseComponent : public WeightedComponent {
       cu::Run(cu::MatMul{.a = args.out_deriv, .b = weights_, .out = *args.in_deriv});
     }
     if (args.gradient.empty()) return;
-    cu::Run(cu::MatMul{.a = args.out_deriv,
-                       .transpose_a = true,
-                       .b = args.in_value,
-                       .beta = 1,
-                       .out = args.gradient[0].value});
+    AddWeightsGradient(args.in_value, args.out_deriv, args.gradient[0]);
     if (bias_.Size() > 0) AddChannelSums({OutputDim()}, args.out_deriv, args.gradient[1]);
   }
 
@@ -130,6 +139,10 @@ class NaturalGradientAffineComponent final
  public:
   static constexpr std::string_view kType = "NaturalGradientAffineComponent";
 
+  std::vector<Preconditioning> NaturalGradients() const override {
+    return {natural_.ForWeights(true, true)};
+  }
+
   uint32 Properties() const override { return DenseComponent::Properties() | kIsPlainAffine; }
 
  private:
@@ -161,6 +174,11 @@ class NaturalGradientAffineComponent final
 class LinearComponent final : public ComponentImpl<LinearComponent, DenseComponent> {
  public:
   static constexpr std::string_view kType = "LinearComponent";
+
+  /// Kaldi stores use-natural-gradient here, but applies it regardless.
+  std::vector<Preconditioning> NaturalGradients() const override {
+    return {natural_.ForWeights(false, true)};
+  }
 
  private:
   void ListFields(Fields &fields) override {
@@ -212,6 +230,11 @@ class FixedAffineComponent final : public ComponentImpl<FixedAffineComponent, De
 class TdnnComponent final : public ComponentImpl<TdnnComponent, DenseComponent> {
  public:
   static constexpr std::string_view kType = "TdnnComponent";
+
+  std::vector<Preconditioning> NaturalGradients() const override {
+    if (!natural_.enabled) return {};
+    return {natural_.ForWeights(bias_.Size() > 0, false)};
+  }
 
   int32 InputDim() const override { return weights_.NumCols() / NumOffsets(); }
 

@@ -8,12 +8,18 @@ namespace nnetkit {
 /// out = in * weights^T + bias.
 void ApplyLinearMap(const LinearMap &map, CuConstView in, CuView out);
 
-/// The settings of Kaldi's natural gradient, which are stored but not applied.
+/// Adds out_deriv^T * in to the gradient of a map's weights, and shows both to its observer.
+void AddWeightsGradient(CuConstView in, CuConstView out_deriv, Gradient &gradient);
+
+/// The settings of Kaldi's natural gradient.
 struct NaturalGradient {
   /// Gives the ranks that are not set their defaults: half the dimension, up to a limit.
   void ChooseRanks(int32 input_dim, int32 output_dim, int32 max_rank_in = 20);
   void ListRanks(Fields &fields);
   void ListAlphas(Fields &fields);
+  /// For the first parameter: a matrix of weights, or one row of values.
+  Preconditioning ForWeights(bool with_bias, bool has_one_alpha) const;
+  Preconditioning ForRow() const { return {{rank_in, alpha}, {}, update_period, history}; }
 
   bool enabled = true;
   int32 rank_in = kAutomatic;

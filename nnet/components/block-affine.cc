@@ -1,5 +1,7 @@
 // Affine maps with a block-diagonal matrix: block i of the output reads block i of the input.
 
+#include <algorithm>
+
 #include "nnet/components/affine.h"
 
 namespace nnetkit {
@@ -106,6 +108,12 @@ class NaturalGradientRepeatedAffineComponent final
     : public ComponentImpl<NaturalGradientRepeatedAffineComponent, BlockDiagonalComponent> {
  public:
   static constexpr std::string_view kType = "NaturalGradientRepeatedAffineComponent";
+
+  std::vector<Preconditioning> NaturalGradients() const override {
+    return {{.columns = {std::clamp(weights_.NumCols() / 2, 1, 40)},
+             .with_bias = true,
+             .shows_samples = false}};
+  }
   bool Repeats() const override { return true; }
 };
 

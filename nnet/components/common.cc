@@ -123,6 +123,13 @@ void AddChannelDots(cu::ChannelLayout layout, CuConstView a, CuConstView b, CuVe
   cu::Run(cu::ChannelSums{.layout = layout, .a = a, .b = b, .beta = 1, .dot = sums});
 }
 
+void ShowSamples(const Gradient &gradient, CuConstView a, CuConstView b) {
+  if (gradient.observer == nullptr) return;
+  CuMatrix samples(a);
+  if (!b.Empty()) cu::Run(cu::Multiply{.a = samples, .b = b, .out = samples});
+  gradient.observer->Observe(samples.View().Reshaped(gradient.value.NumCols()), {});
+}
+
 Vector PerColumn(cu::ChannelLayout layout, ConstVectorView values, int32 dim) {
   Vector columns(dim);
   for (int32 c = 0; c < dim; ++c) columns[c] = values[layout.ChannelOf(c)];

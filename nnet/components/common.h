@@ -66,6 +66,8 @@ void CopyScaled(BaseFloat scale, CuConstView from, CuView to);
 void AddChannelSums(cu::ChannelLayout layout, CuConstView a, Gradient &gradient);
 /// Adds each channel's sum of a * b to `sums`.
 void AddChannelDots(cu::ChannelLayout layout, CuConstView a, CuConstView b, CuVectorView sums);
+/// For a gradient of one row, which sums blocks of `a`, or of a * b: hands those to its observer.
+void ShowSamples(const Gradient &gradient, CuConstView a, CuConstView b = {});
 /// `values`, repeated along a row of `dim` columns.
 Vector PerColumn(cu::ChannelLayout layout, ConstVectorView values, int32 dim);
 /// y = scale * x.

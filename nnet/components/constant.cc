@@ -15,8 +15,16 @@ class ConstantOutputComponent : public ComponentBase {
   }
 
   void Backprop(const BackpropArgs &args) const final {
-    if (!args.gradient.empty()) AddChannelSums({OutputDim()}, args.out_deriv, args.gradient[0]);
+    if (!args.gradient.empty()) {
+      AddChannelSums({OutputDim()}, args.out_deriv, args.gradient[0]);
+      ShowSamples(args.gradient[0], args.out_deriv);
+    }
     if (args.in_deriv != nullptr) cu::Run(cu::Fill{.out = *args.in_deriv});
+  }
+
+  std::vector<Preconditioning> NaturalGradients() const override {
+    if (!natural_gradient_ || !is_updatable_) return {};
+    return {{.columns = {40}, .update_period = 1}};
   }
 
  protected:

@@ -3,6 +3,7 @@
 //   h = tanh(h_in + recurrent term),  c = (1 - z) * h + z * c_prev.
 
 #include "nnet/components/affine.h"
+#include "nnet/components/self-repair.h"
 
 namespace nnetkit {
 namespace {
@@ -37,8 +38,20 @@ class GruComponent : public ComponentBase {
     Subtract(c_deriv, PreviousCell(in_deriv), h_deriv);
     cu::Run(cu::Axpby{.in = Cells(args.out_deriv, 0), .beta = 1, .out = h_deriv});
     cu::Run(cu::DiffActivate{cu::Activation::kTanh, h, h_deriv, h_deriv});
+    if (watch_) watch_->Observe(h, h_deriv);
     BackpropRecurrentTerm(args, h_deriv, in_deriv);
   }
+
+  void BeginSelfRepair(BaseFloat boost) final {
+    const UnitWatch::Rule rule = {cu::Activation::kTanh, boost * repair_scale_, repair_threshold_};
+    watch_ = std::make_shared<UnitWatch>(rule, deriv_average_, count_);
+  }
+
+  void EndSelfRepair(const Peers *peers) final {
+    count_ = std::exchange(watch_, {})->PoolInto(peers, count_, value_average_, deriv_average_);
+  }
+
+  void ZeroStats() final { count_ = repair_total_ = 0; }
 
  protected:
   /// The input starts with z, a reset gate r of this width, h_in and c_prev.
@@ -48,8 +61,8 @@ class GruComponent : public ComponentBase {
   virtual void BackpropRecurrentTerm(const BackpropArgs &args, CuConstView term_deriv,
                                      CuView in_deriv) const = 0;
 
-  /// Statistics and settings of Kaldi's training, which have no effect.
-  void ListUnusedFields(Fields &fields) {
+  /// Statistics and settings of Kaldi's training.
+  void ListTrainingFields(Fields &fields) {
     fields.Average("<ValueAvg>", &value_average_, &count_);
     fields.Average("<DerivAvg>", &deriv_average_, &count_);
     fields.Sum("<SelfRepairTotal>", &repair_total_);
@@ -100,6 +113,7 @@ class GruComponent : public ComponentBase {
   double count_ = 0;
   BaseFloat repair_threshold_ = 0.2f;
   BaseFloat repair_scale_ = 1e-5f;
+  std::shared_ptr<UnitWatch> watch_;
 };
 
 }  // namespace
@@ -112,6 +126,10 @@ class GruNonlinearityComponent final
  public:
   static constexpr std::string_view kType = "GruNonlinearityComponent";
 
+  std::vector<Preconditioning> NaturalGradients() const override {
+    return {natural_.ForWeights(false, true)};
+  }
+
   int32 InputDim() const override { return 3 * cells_ + (IsProjected() ? 2 : 1) * recurrent_dim_; }
 
  private:
@@ -120,7 +138,7 @@ class GruNonlinearityComponent final
     fields.Required("cell-dim", "<CellDim>", &cells_, kPositive);
     fields.Optional("recurrent-dim", "<RecurrentDim>", &recurrent_dim_, kPositive);
     fields.Parameter("w_h", "<w_h>", &weights_);
-    ListUnusedFields(fields);
+    ListTrainingFields(fields);
     natural_.ListRanks(fields);
     fields.Optional("update-period", "<UpdatePeriod>", &natural_.update_period, kPositive);
   }
@@ -155,11 +173,7 @@ class GruNonlinearityComponent final
                          State(in_deriv)});
     cu::Run(cu::Multiply{.a = gated_deriv, .b = State(args.in_value), .out = Reset(in_deriv)});
     if (args.gradient.empty()) return;
-    cu::Run(cu::MatMul{.a = term_deriv,
-                       .transpose_a = true,
-                       .b = GatedState(args.in_value),
-                       .beta = 1,
-                       .out = args.gradient[0].value});
+    AddWeightsGradient(GatedState(args.in_value), term_deriv, args.gradient[0]);
   }
 
   CuMatrix GatedState(CuConstView in) const {
@@ -189,6 +203,8 @@ class OutputGruNonlinearityComponent final
  public:
   static constexpr std::string_view kType = "OutputGruNonlinearityComponent";
 
+  std::vector<Preconditioning> NaturalGradients() const override { return {natural_.ForRow()}; }
+
   OutputGruNonlinearityComponent() { natural_ = {.rank_in = 8, .update_period = 10}; }
 
   int32 InputDim() const override { return 3 * cells_; }
@@ -198,7 +214,7 @@ class OutputGruNonlinearityComponent final
     ListUpdateOptions(fields);
     fields.Required("cell-dim", "<CellDim>", &cells_, kPositive);
     fields.Parameter("w_h", "<w_h>", &weights_);
-    ListUnusedFields(fields);
+    ListTrainingFields(fields);
     fields.Optional("rank", "<Rank>", &natural_.rank_in, kPositive);
     fields.Optional("update-period", "<UpdatePeriod>", &natural_.update_period, kPositive);
   }
@@ -226,6 +242,7 @@ class OutputGruNonlinearityComponent final
     if (args.gradient.empty()) return;
     AddChannelDots({cells_}, term_deriv, PreviousCell(args.in_value),
                    RowOf(args.gradient[0].value.View()));
+    ShowSamples(args.gradient[0], term_deriv, PreviousCell(args.in_value));
   }
 
   CuVector weights_;

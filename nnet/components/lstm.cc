@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "nnet/components/common.h"
+#include "nnet/components/self-repair.h"
 #include "nnet/summary.h"
 
 namespace nnetkit {
@@ -34,7 +35,11 @@ class LstmNonlinearityComponent final : public ComponentImpl<LstmNonlinearityCom
   void Backprop(const BackpropArgs &args) const override {
     CuMatrix spare(args.in_deriv == nullptr ? args.in_value.rows : 0, InputDim(), Init::kUndefined);
     const CuView in_deriv = args.in_deriv == nullptr ? spare.View() : *args.in_deriv;
-    cu::Run(cu::DiffLstmCell{peepholes_, args.in_value, args.out_deriv, in_deriv});
+    if (watches_.empty()) {
+      cu::Run(cu::DiffLstmCell{peepholes_, args.in_value, args.out_deriv, in_deriv});
+    } else {
+      BackpropAndRepair(args, in_deriv);
+    }
     if (args.gradient.empty()) return;
 
     // A peephole's gradient is its gate's derivative times the cell state that it sees.
@@ -44,6 +49,31 @@ class LstmNonlinearityComponent final : public ComponentImpl<LstmNonlinearityCom
     AddChannelDots({Cells()}, Block(in_deriv, 1), previous_cell, RowOf(gradient, 1));
     AddChannelDots({Cells()}, Block(in_deriv, 3), cell, RowOf(gradient, 2));
   }
+
+  std::vector<Preconditioning> NaturalGradients() const override {
+    return {{.columns = {20}, .update_period = 2, .history = 1000, .shows_samples = false}};
+  }
+
+  void BeginSelfRepair(BaseFloat boost) override {
+    for (int32 gate = 0; gate < kGates; ++gate) {
+      const UnitWatch::Rule rule = {FunctionOf(gate), boost * repair_config_[kGates + gate],
+                                    repair_config_[gate]};
+      watches_.push_back(std::make_shared<UnitWatch>(rule, deriv_average_.Row(gate), count_));
+    }
+  }
+
+  void EndSelfRepair(const Peers *peers) override {
+    const double old_count = count_;
+    for (int32 gate = 0; gate < kGates; ++gate) {
+      count_ = watches_[gate]->PoolInto(peers, old_count, value_average_.Row(gate),
+                                        deriv_average_.Row(gate));
+      repair_probability_[gate] =
+          static_cast<BaseFloat>(watches_[gate]->NumRepaired()) / static_cast<BaseFloat>(Cells());
+    }
+    watches_.clear();
+  }
+
+  void ZeroStats() override { count_ = 0; }
 
  private:
   /// Also the number of nonlinearities, each of which has statistics: i, f, tanh(c_in), o, tanh(c).
@@ -83,6 +113,30 @@ class LstmNonlinearityComponent final : public ComponentImpl<LstmNonlinearityCom
     CheckLength("<SelfRepairProb>", std::ssize(repair_probability_), kGates);
   }
 
+  static cu::Activation FunctionOf(int32 gate) {
+    return gate == 2 || gate == 4 ? cu::Activation::kTanh : cu::Activation::kSigmoid;
+  }
+
+  /// The cell's kernel keeps no gate, so they are computed again for their watches.
+  void BackpropAndRepair(const BackpropArgs &args, CuView in_deriv) const {
+    const CuConstView previous_cell = Block(args.in_value, 4), cell = Block(args.out_value, 0);
+    const auto watch = [&](int32 gate, CuConstView in, CuView deriv, int32 peephole = -1) {
+      CuMatrix value(in);
+      if (peephole >= 0) {
+        cu::Run(cu::Multiply{peephole == 2 ? cell : previous_cell,
+                             RowOf(peepholes_.View(), peephole).AsRows(in.rows), 1, value});
+      }
+      cu::Run(cu::Activate{FunctionOf(gate), value, value});
+      watches_[gate]->Observe(value, deriv);
+    };
+    CuMatrix out_deriv(args.out_deriv);
+    watch(4, cell, out_deriv.View().ColRange(0, Cells()));
+    cu::Run(cu::DiffLstmCell{peepholes_, args.in_value, out_deriv, in_deriv});
+    for (const auto [gate, peephole] : {std::array{0, 0}, {1, 1}, {2, -1}, {3, 2}}) {
+      watch(gate, Block(args.in_value, gate), in_deriv.ColRange(gate * Cells(), Cells()), peephole);
+    }
+  }
+
   int32 Cells() const { return peepholes_.NumCols(); }
   CuConstView Block(CuConstView matrix, int32 i) const {
     return matrix.ColRange(i * Cells(), Cells());
@@ -95,6 +149,7 @@ class LstmNonlinearityComponent final : public ComponentImpl<LstmNonlinearityCom
   Vector repair_config_;
   Vector repair_probability_;
   double count_ = 0;
+  std::vector<std::shared_ptr<UnitWatch>> watches_;  ///< For each gate, during self-repair.
 };
 
 template std::unique_ptr<Component> MakeComponent<LstmNonlinearityComponent>();

@@ -1,14 +1,16 @@
 // Activation functions and the softmax. Config:  dim=512
 
 #include "nnet/components/common.h"
+#include "nnet/components/self-repair.h"
 
 namespace nnetkit {
 namespace {
 
-/// Keeps the statistics and the self-repair settings that Kaldi stores. Neither has an effect.
+/// Keeps the statistics and the self-repair settings that Kaldi stores.
 class NonlinearComponent : public SameDimComponent {
  public:
   uint32 Properties() const override { return kInPlace | kBackpropNeedsOutput; }
+  void ZeroStats() final { Scale(0); }
 
  protected:
   void ListFields(Fields &fields) final {
@@ -30,7 +32,6 @@ class NonlinearComponent : public SameDimComponent {
 
   void Finish() final { CheckDivides("block-dim", block_dim_, "dim", dim_); }
 
- private:
   static constexpr BaseFloat kNoThreshold = -1000;
 
   int32 block_dim_ = 0;
@@ -58,7 +59,32 @@ class ActivationComponent : public NonlinearComponent {
   void Backprop(const BackpropArgs &args) const final {
     if (args.in_deriv == nullptr) return;
     cu::Run(cu::DiffActivate{kFunction, args.out_value, args.out_deriv, *args.in_deriv});
+    if (watch_) watch_->Observe(args.out_value, *args.in_deriv);
   }
+
+  void BeginSelfRepair(BaseFloat boost) final {
+    if (std::ssize(value_average_) != dim_ || std::ssize(deriv_average_) != dim_) {
+      value_average_ = deriv_average_ = Vector(dim_);
+      count_ = 0;
+    }
+    const auto given_or = [](BaseFloat given, BaseFloat usual) {
+      return given == kNoThreshold ? usual : given;
+    };
+    const UnitWatch::Rule rule = {
+        kFunction, boost * repair_scale_,
+        given_or(lower_threshold_, kFunction == cu::Activation::kTanh ? 0.2f : 0.05f),
+        IsRelu() ? given_or(upper_threshold_, 0.95f) : INFINITY, block_dim_};
+    watch_ = std::make_shared<UnitWatch>(rule, deriv_average_, count_);
+  }
+
+  void EndSelfRepair(const Peers *peers) final {
+    count_ = watch_->PoolInto(peers, count_, value_average_, deriv_average_);
+    num_repaired_ += std::exchange(watch_, {})->NumRepaired();
+    num_processed_ += dim_;
+  }
+
+ private:
+  std::shared_ptr<UnitWatch> watch_;
 };
 
 template <bool kLog>

@@ -26,9 +26,11 @@ class PerElementComponent : public ComponentBase {
     if (!args.gradient.empty() && scales_.Size() > 0) {
       AddChannelDots(Layout(), args.out_deriv, args.in_value,
                      RowOf(args.gradient.front().value.View()));
+      ShowSamples(args.gradient.front(), args.out_deriv, args.in_value);
     }
     if (!args.gradient.empty() && offsets_.Size() > 0) {
       AddChannelSums(Layout(), args.out_deriv, args.gradient.back());
+      ShowSamples(args.gradient.back(), args.out_deriv);
     }
     if (args.in_deriv == nullptr) return;
     if (scales_.Size() == 0) return CopyScaled(1, args.out_deriv, *args.in_deriv);
@@ -127,6 +129,8 @@ class NaturalGradientPerElementScaleComponent final
  public:
   static constexpr std::string_view kType = "NaturalGradientPerElementScaleComponent";
 
+  std::vector<Preconditioning> NaturalGradients() const override { return {natural_.ForRow()}; }
+
  private:
   void ListFields(Fields &fields) override {
     ListUpdateOptions(fields);
@@ -151,6 +155,11 @@ class PerElementOffsetComponent final
  public:
   static constexpr std::string_view kType = "PerElementOffsetComponent";
 
+  std::vector<Preconditioning> NaturalGradients() const override {
+    if (!natural_gradient_) return {};
+    return {{.columns = {20}}};
+  }
+
  private:
   void ListFields(Fields &fields) override {
     ListUpdateOptions(fields);
@@ -172,6 +181,13 @@ class ScaleAndOffsetComponent final
     : public ComponentImpl<ScaleAndOffsetComponent, PerElementComponent> {
  public:
   static constexpr std::string_view kType = "ScaleAndOffsetComponent";
+
+  std::vector<Preconditioning> NaturalGradients() const override {
+    if (!natural_.enabled) return {};
+    std::vector both(2, natural_.ForRow());
+    both[1].parameter = 1;
+    return both;
+  }
 
  private:
   void ListFields(Fields &fields) override {

@@ -33,6 +33,15 @@ class TimeHeightConvolutionComponent final
  public:
   static constexpr std::string_view kType = "TimeHeightConvolutionComponent";
 
+  std::vector<Preconditioning> NaturalGradients() const override {
+    if (!natural_.enabled) return {};
+    Preconditioning options = natural_.ForWeights(true, false);
+    options.update_period = 1;
+    options.counts_minibatches = true;
+    options.shows_samples = false;
+    return {options};
+  }
+
   int32 InputDim() const override { return filters_in_ * height_in_; }
   int32 OutputDim() const override { return filters_out_ * height_out_; }
   std::vector<Tap> Taps() const override { return taps_; }

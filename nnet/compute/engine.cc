@@ -56,6 +56,7 @@ void CheckOptions(const ComputeOptions &options) {
 Vector LogPriors(const Model &model, int32 output_dim) {
   if (!model.acoustic) Fail("--use-priors needs a .mdl, and this is a raw network");
   Vector priors = model.acoustic->priors;
+  if (priors.empty()) Warn("--use-priors has no effect: the model has no priors");
   if (!priors.empty() && std::ssize(priors) != output_dim) {
     Fail("the model has {} priors, but its output has dimension {}", priors.size(), output_dim);
   }

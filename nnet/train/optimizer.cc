@@ -2,84 +2,103 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <set>
 
 #include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
+#include "matrix/threads.h"
 #include "nnet/train/orthonormal.h"
 
 namespace nnetkit {
 namespace {
 
+using Method = OptimizerOptions::Method;
+
 constexpr double kAdamBeta2 = 0.999;
 constexpr double kAdamEpsilon = 1e-8;
 /// As in Kaldi: the constraint converges fast, and costs two products.
-constexpr int64 kOrthonormalPeriod = 4;
-
-/// The rows of some matrices that a gradient touches, as compact matrices. For a dense gradient
-/// they are the matrices themselves.
-class TouchedRows {
- public:
-  explicit TouchedRows(Gradient &gradient) : sparse_(gradient.sparse) {
-    std::vector<int32> rows = std::exchange(gradient.rows, {});
-    std::sort(rows.begin(), rows.end());
-    rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
-    if (sparse_) rows_ = CuArray<int32>(rows);
-  }
-
-  CuView Of(CuView whole) {
-    if (!sparse_) return whole;
-    CuMatrix part(static_cast<int32>(rows_.Size()), whole.cols, Init::kUndefined);
-    cu::Run(cu::CopyRows{.in = {whole, rows_}, .out = part});
-    return copies_.emplace_back(whole, std::move(part)).second;
-  }
-
-  void WriteBack() const {
-    if (rows_.Size() == 0) return;
-    std::vector<int32> counting(rows_.Size() + 1);
-    std::iota(counting.begin(), counting.end(), 0);
-    const CuArray<int32> starts(counting);
-    const cu::SparseLines identity = {starts, starts.View().Range(0, rows_.Size())};
-    for (const auto &[whole, part] : copies_) {
-      cu::Run(cu::MixRows{.in = part, .lines = identity, .targets = rows_, .out = whole});
-    }
-  }
-
- private:
-  bool sparse_;
-  CuArray<int32> rows_;
-  std::vector<std::pair<CuView, CuMatrix>> copies_;
-};
-
-/// A tensor between the two halves of a step.
-struct Pending {
-  TouchedRows rows;
-  CuView value;
-  CuView direction;
-};
+constexpr int32 kOrthonormalPeriod = 4;
+/// Self-repair acts only at these steps, and so many times as hard.
+constexpr int32 kSelfRepairPeriod = 4;
 
 }  // namespace
 
-Optimizer::Optimizer(Nnet &nnet, const Graph &graph, OptimizerOptions options)
-    : options_(options), gradients_(nnet.NumComponents()) {
+std::vector<int32> ComponentsOf(const Graph &graph) {
+  std::vector<int32> components;
+  std::set<int32> seen = {-1};
   for (const Step &step : graph.steps) {
-    const int32 c = step.ComponentIndex();
-    if (c < 0 || !gradients_[c].empty()) continue;
-    const UpdateOptions *update = nnet.GetComponent(c).GetUpdateOptions();
-    const std::vector<CuView> parameters = nnet.GetComponent(c).Parameters();
-    if (update == nullptr || update->learning_rate_factor == 0 || parameters.empty()) continue;
-    gradients_[c].resize(parameters.size());
-    Trained &trained = trained_.emplace_back(Trained{nnet.ComponentName(c), *update});
-    for (size_t p = 0; p < parameters.size(); ++p) {
-      const CuMatrix &zeros = gradients_[c][p].value =
-          CuMatrix(parameters[p].rows, parameters[p].cols);
-      const size_t averages = options.method == OptimizerOptions::Method::kAdam ? 2 : 1;
-      trained.tensors.push_back({parameters[p], &gradients_[c][p], std::vector(averages, zeros)});
-    }
+    if (seen.insert(step.ComponentIndex()).second) components.push_back(step.ComponentIndex());
+  }
+  return components;
+}
+
+Optimizer::Optimizer(Nnet &nnet, const std::vector<int32> &components, OptimizerOptions options)
+    : options_(options),
+      gradients_(nnet.NumComponents()),
+      failed_(std::vector<cu::FailedSteps>(1)) {
+  if (options.backstitch_scale > 0 && (options.momentum > 0 || options.method == Method::kAdam)) {
+    Fail("backstitch needs --momentum=0, and an optimiser other than Adam");
+  }
+  for (const int32 c : components) {
+    AddTrained(nnet, c);
+    if (options.method != Method::kNatural || !options.self_repair) continue;
+    for (Component *leaf : Leaves(nnet.GetComponent(c))) repaired_.push_back(leaf);
   }
   if (trained_.empty()) Fail("the output depends on no trainable parameter");
+}
+
+void Optimizer::AddTrained(Nnet &nnet, int32 index) {
+  Component &component = nnet.GetComponent(index);
+  const UpdateOptions *update = component.GetUpdateOptions();
+  const std::vector<CuView> parameters = component.Parameters();
+  if (update == nullptr || parameters.empty()) return;
+  if ((options_.stored_rates ? update->learning_rate : update->learning_rate_factor) == 0) return;
+  const bool natural = options_.method == Method::kNatural;
+  const size_t averages = options_.method == Method::kAdam    ? 2
+                          : natural && options_.momentum == 0 ? 0
+                                                              : 1;
+  Trained &trained = trained_.emplace_back(Trained{nnet.ComponentName(index), *update});
+  gradients_[index].resize(parameters.size());
+  std::span<Gradient> gradients = gradients_[index];
+  for (size_t p = 0; p < parameters.size(); ++p) {
+    const CuMatrix &zeros = gradients[p].value = CuMatrix(parameters[p].rows, parameters[p].cols);
+    trained.tensors.push_back({parameters[p], &gradients[p], std::vector(averages, zeros)});
+  }
+  if (!natural) return;
+  for (Component *leaf : Leaves(component)) {
+    for (const Preconditioning &options : leaf->NaturalGradients()) {
+      preconditioners_.push_back(std::make_unique<Preconditioner>(options, gradients));
+      std::ranges::copy(preconditioners_.back()->Estimates(),
+                        std::back_inserter(trained.estimates));
+    }
+    gradients = gradients.subspan(leaf->Parameters().size());
+  }
+}
+
+void Optimizer::Step(int32 step, BaseFloat rate, const Pass &pass, const Cluster &cluster) {
+  const auto move = [&](BaseFloat scale, bool again) {
+    const bool repairs = step % kSelfRepairPeriod == 0 && scale > 0;
+    for (Component *leaf : repaired_) {
+      if (repairs) leaf->BeginSelfRepair(kSelfRepairPeriod);
+    }
+    const std::optional<Totals> totals = pass(gradients_, again);
+    for (Component *leaf : repaired_) {
+      if (repairs) leaf->EndSelfRepair(cluster.PeersIfAny());
+    }
+    if (!totals) return false;
+    SumGradientsOver(cluster);
+    Precondition(cluster, scale > 0);
+    Update(step, rate, *totals, scale);
+    return true;
+  };
+  const BaseFloat back = step % options_.backstitch_interval == 0 ? options_.backstitch_scale : 0;
+  if ((back > 0 && !move(-back, false)) || !move(1 + back, back > 0)) return;
+  for (Trained &trained : trained_) {
+    if (trained.options.orthonormal_constraint == 0 || step % kOrthonormalPeriod != 0) continue;
+    MoveTowardsOrthonormal(trained.options.orthonormal_constraint, trained.tensors[0].value);
+  }
 }
 
 void Optimizer::SumGradientsOver(const Cluster &cluster) {
@@ -111,55 +130,90 @@ void Optimizer::SumGradientsOver(const Cluster &cluster) {
   });
 }
 
-void Optimizer::Update(int64 step, BaseFloat learning_rate, BaseFloat gradient_scale) {
-  const bool adam = options_.method == OptimizerOptions::Method::kAdam;
-  const double mean_bias = 1 - std::pow(options_.momentum, step + 1);
-  const double root_square_bias = std::sqrt(1 - std::pow(kAdamBeta2, step + 1));
+void Optimizer::Precondition(const Cluster &cluster, bool learn) {
+  for (const auto &preconditioner : preconditioners_) preconditioner->Apply(cluster);
+  std::vector<FisherEstimate *> estimates;
+  for (const Trained &trained : trained_)
+    std::ranges::copy(trained.estimates, std::back_inserter(estimates));
+  if (learn) ParallelFor(std::ssize(estimates), [&](int64 i) { estimates[i]->Learn(); });
+  for (FisherEstimate *estimate : estimates) estimate->Advance();
+}
 
-  // First each gradient becomes a direction. Their norms reach the host in one copy.
-  std::vector<Pending> pending;
-  CuMatrix squares(static_cast<int32>(trained_.size()), 1);
-  for (int32 t = 0; t < squares.NumRows(); ++t) {
-    for (Tensor &tensor : trained_[t].tensors) {
-      TouchedRows rows(*tensor.gradient);
-      const CuView direction = rows.Of(tensor.gradient->value);
-      const CuView mean = rows.Of(tensor.averages[0]);
-      if (adam) {
-        cu::Run(cu::AdamDirection{gradient_scale, options_.momentum, kAdamBeta2,
-                                  static_cast<BaseFloat>(kAdamEpsilon * root_square_bias), mean,
-                                  rows.Of(tensor.averages[1]), direction});
+void Optimizer::LayOutRuns() {
+  std::vector<cu::ParameterRun> runs;
+  std::vector<cu::ParameterGroup> groups;
+  const auto add_rows = [&](Tensor &tensor, int32 first, int32 count) {
+    const int64 size = int64{count} * tensor.value.cols;
+    for (int64 at = 0; at < size; at += cu::ParameterRun::kMaxSize) {
+      const auto average = [&](size_t i) {
+        return i < tensor.averages.size() ? tensor.averages[i].View().Row(first) + at : nullptr;
+      };
+      runs.push_back({tensor.value.Row(first) + at, tensor.gradient->value.View().Row(first) + at,
+                      average(0), average(1),
+                      static_cast<int32>(std::min<int64>(size - at, cu::ParameterRun::kMaxSize)),
+                      static_cast<int32>(groups.size())});
+    }
+  };
+  for (auto &[name, update, tensors, estimates] : trained_) {
+    const auto first_run = static_cast<int32>(runs.size());
+    for (Tensor &tensor : tensors) {
+      if (tensor.gradient->sparse) {
+        const std::vector<int32> rows = std::exchange(tensor.gradient->rows, {});
+        for (const int32 row : std::set(rows.begin(), rows.end())) add_rows(tensor, row, 1);
       } else {
-        cu::Run(cu::Axpby{gradient_scale, direction, options_.momentum, mean});
-        cu::Run(cu::Axpby{.in = mean, .out = direction});
+        const int32 together = tensor.value.IsContiguous() ? tensor.value.rows : 1;
+        for (int32 row = 0; row < tensor.value.rows; row += together)
+          add_rows(tensor, row, together);
       }
-      AddSumOfSquares(direction, RowOf(squares.View(), t));
-      const CuView value = rows.Of(tensor.value);
-      pending.push_back({std::move(rows), value, direction});
     }
+    groups.push_back({{first_run, static_cast<int32>(runs.size())},
+                      options_.stored_rates ? update.learning_rate : update.learning_rate_factor,
+                      update.l2_regularize,
+                      update.max_change});
   }
-  const Matrix norms = ToHost(squares);
-  for (int32 t = 0; t < norms.NumRows(); ++t) {
-    if (!std::isfinite(norms(t, 0)))
-      Fail("the gradient of {} is not finite", Quoted(trained_[t].name));
-  }
+  runs_ = CuArray<cu::ParameterRun>(runs);
+  groups_ = CuArray<cu::ParameterGroup>(groups);
+}
 
-  auto next = pending.begin();
-  for (int32 t = 0; t < norms.NumRows(); ++t) {
-    const UpdateOptions &update = trained_[t].options;
-    const BaseFloat rate = learning_rate * update.learning_rate_factor;
-    double size = adam ? rate * root_square_bias / mean_bias : rate;
-    if (update.max_change > 0)
-      size = std::min<double>(size, update.max_change / std::sqrt(norms(t, 0)));
-    const BaseFloat decay = std::max(1 - 2 * rate * update.l2_regularize, 0.0f);
-    for (const auto end = next + std::ssize(trained_[t].tensors); next != end; ++next) {
-      cu::Run(cu::Axpby{static_cast<BaseFloat>(size), next->direction, decay, next->value});
-      cu::Run(cu::Fill{0, next->direction});
-      next->rows.WriteBack();
-    }
-    if (update.orthonormal_constraint != 0 && step % kOrthonormalPeriod == 0) {
-      MoveTowardsOrthonormal(update.orthonormal_constraint, trained_[t].tensors[0].value);
-    }
-  }
+void Optimizer::Update(int32 step, BaseFloat rate, Totals totals, BaseFloat scale) {
+  const bool has_sparse =
+      std::ranges::any_of(gradients_, [](const std::vector<Gradient> &gradients) {
+        return std::ranges::any_of(gradients, &Gradient::sparse);
+      });
+  if (groups_.Size() == 0 || has_sparse) LayOutRuns();
+
+  const bool natural = options_.method == Method::kNatural;
+  const double mean_bias = 1 - std::pow(options_.momentum, step + 1.0);
+  const double root_square_bias = std::sqrt(1 - std::pow(kAdamBeta2, step + 1.0));
+  // Kaldi's l2 grows with the minibatch, as its gradient does. A backstitch has it once, going
+  // forward.
+  const double l2_scale =
+      options_.l2_factor * static_cast<double>(natural ? totals.sequences : 1) / scale;
+  CuVector squares(runs_.Size());
+  CuVector factors(groups_.Size());
+  cu::Run(cu::ProposeChanges{
+      .rule = options_.method,
+      .runs = runs_,
+      .groups = groups_,
+      .rate = rate,
+      .gradient_scale = static_cast<BaseFloat>(natural             ? 1
+                                               : totals.weight > 0 ? 1 / totals.weight
+                                                                   : 0),
+      .l2_scale = static_cast<BaseFloat>(std::max(l2_scale, 0.0)),
+      .momentum = options_.momentum,
+      .beta2 = kAdamBeta2,
+      .epsilon = static_cast<BaseFloat>(kAdamEpsilon * root_square_bias),
+      .unbias = static_cast<BaseFloat>(root_square_bias / mean_bias),
+      .squares = squares});
+  cu::Run(cu::BoundChanges{groups_, squares, options_.max_param_change, step, factors, failed_});
+  cu::Run(cu::ApplyChanges{runs_, factors, scale});
+}
+
+void Optimizer::CheckSteps() const {
+  const cu::FailedSteps failed = failed_.ToHost()[0];
+  if (failed.count == 0) return;
+  Fail("step {} of the run: the change of {} is not finite; try a lower --learning-rate",
+       failed.first_step + 1, Quoted(trained_[failed.first_group].name));
 }
 
 void Optimizer::Write(TokenWriter &writer) const {
@@ -169,6 +223,7 @@ void Optimizer::Write(TokenWriter &writer) const {
     for (const Tensor &tensor : trained.tensors) {
       for (const CuMatrix &average : tensor.averages) writer.Write(HostMirror(average).View());
     }
+    for (const FisherEstimate *estimate : trained.estimates) estimate->Write(writer);
   }
 }
 
@@ -191,6 +246,7 @@ void Optimizer::Read(TokenReader &reader, bool has_names) {
         Upload(stored, average);
       }
     }
+    for (FisherEstimate *estimate : trained.estimates) estimate->Read(reader);
   }
 }
 

@@ -1,36 +1,62 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <optional>
 #include <vector>
 
+#include "cudamatrix/kernels/update.h"
 #include "nnet/compute/executor.h"
 #include "nnet/nnet.h"
-#include "nnet/train/cluster.h"
+#include "nnet/train/natural-gradient.h"
 
 namespace nnetkit {
 
 struct OptimizerOptions {
-  enum class Method { kAdam, kSgd };
+  /// kNatural is Kaldi's update: it takes the summed gradient, preconditions it, and repairs
+  /// saturated units. cu::ProposeChanges has the formulas.
+  using Method = cu::UpdateRule;
 
   Method method = Method::kAdam;
   /// The decay of the gradient's running mean, which is Adam's beta1.
   BaseFloat momentum = 0.9f;
+  /// Bounds the 2-norm of all changes together; 0 for no bound.
+  BaseFloat max_param_change = 0;
+  /// A step's rate multiplies each component's stored rate, and not its learning-rate-factor.
+  bool stored_rates = false;
+  BaseFloat l2_factor = 1;
+  /// Backstitch (Wang and others, 2017): step back by this share, and then forward by 1 more.
+  BaseFloat backstitch_scale = 0;
+  int32 backstitch_interval = 1;
+  bool self_repair = true;  ///< For kNatural.
 };
 
-/// Updates the components behind a graph's output, apart from those with learning-rate-factor=0.
+/// The components behind a graph's outputs, in the order of its steps.
+std::vector<int32> ComponentsOf(const Graph &graph);
+
 class Optimizer {
  public:
-  Optimizer(Nnet &nnet, const Graph &graph, OptimizerOptions options);
+  /// It updates `components`, apart from those with learning-rate-factor=0.
+  Optimizer(Nnet &nnet, const std::vector<int32> &components, OptimizerOptions options);
 
-  /// Zeros before each minibatch.
-  Gradients &GetGradients() { return gradients_; }
-  void SumGradientsOver(const Cluster &cluster);
+  /// The size of a minibatch, in all processes together.
+  struct Totals {
+    double weight = 0;  ///< Of the output rows.
+    int64 sequences = 0;
+  };
+  /// Runs a minibatch forward and backward, into `gradients`; or returns nothing, to skip it. With
+  /// backstitch it is called a second time, with `again`.
+  using Pass = std::function<std::optional<Totals>(Gradients &gradients, bool again)>;
 
-  /// Takes step number `step`, from 0, along `gradient_scale` times the gradients, and zeroes them.
-  /// Throws, before it changes a parameter, if they are not finite.
-  void Update(int64 step, BaseFloat learning_rate, BaseFloat gradient_scale);
+  /// Takes step number `step`, from 0. One whose changes are not finite is left out.
+  void Step(int32 step, BaseFloat rate, const Pass &pass, const Cluster &cluster = {});
+
+  /// Both wait for the device. The second throws if there are any.
+  int32 NumFailedSteps() const { return failed_.ToHost()[0].count; }
+  void CheckSteps() const;
 
   /// The running averages, for a checkpoint, under the names of their components. Format 1 has no
-  /// names, and the order of the graph's steps.
+  /// names, and the order of ComponentsOf.
   void Write(TokenWriter &writer) const;
   void Read(TokenReader &reader, bool has_names);
 
@@ -39,18 +65,33 @@ class Optimizer {
   struct Tensor {
     CuView value;
     Gradient *gradient;
-    std::vector<CuMatrix> averages;  ///< The gradient's, and for Adam its square's.
+    std::vector<CuMatrix> averages;  ///< None, the gradient's, or for Adam its square's too.
   };
 
   struct Trained {
     std::string name;
     UpdateOptions options;
     std::vector<Tensor> tensors;
+    std::vector<FisherEstimate *> estimates;
   };
+
+  void AddTrained(Nnet &nnet, int32 index);
+  void SumGradientsOver(const Cluster &cluster);
+  void Precondition(const Cluster &cluster, bool learn);
+  /// Cuts the parameters into runs; of a sparse gradient, only the rows that it touches.
+  void LayOutRuns();
+  /// Moves the parameters by `scale` times their bounded changes, and zeroes the gradients.
+  void Update(int32 step, BaseFloat rate, Totals totals, BaseFloat scale);
 
   OptimizerOptions options_;
   Gradients gradients_;
   std::vector<Trained> trained_;
+  std::vector<std::unique_ptr<Preconditioner>> preconditioners_;
+  std::vector<Component *> repaired_;
+
+  CuArray<cu::ParameterRun> runs_;
+  CuArray<cu::ParameterGroup> groups_;
+  CuArray<cu::FailedSteps> failed_;
 };
 
 }  // namespace nnetkit

@@ -4,9 +4,6 @@
 
 namespace nnetkit {
 
-/// sum[0] += the sum of the squares of all of `matrix`.
-void AddSumOfSquares(CuConstView matrix, CuVectorView sum);
-
 /// One step towards M * M^T = s^2 * I, or M^T * M if that is smaller. `scale` is s; if it is
 /// negative, s is whatever is nearest.
 void MoveTowardsOrthonormal(BaseFloat scale, CuView matrix);

@@ -1,6 +1,7 @@
 #include "nnet/train/row-loss.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "cudamatrix/kernels.h"
 #include "cudamatrix/sparse.h"
@@ -50,23 +51,23 @@ Loss::Result ComputeRowLoss(Objective objective, const Loss::Request &request) {
   std::vector<Reference> references;
   Loss::Result result = {.derivs = {Assemble(request, references)}};
   const CuView deriv = result.derivs[0].view;
-  CuVector losses(output.rows);
-  const CuView column = {losses.View().data, output.rows, 1, 1};
+  // Each row's chosen class, and then the bits of each row's loss: one copy, and so one wait.
+  CuArray<int32> results(int64{2} * output.rows);
+  const CuView column = {reinterpret_cast<BaseFloat *>(results.View().data + output.rows),
+                         output.rows, 1, 1};
   if (objective == Objective::kLinear) {
     cu::Run(cu::RowDots{.alpha = -1, .a = deriv, .b = output, .out = column});
   } else {
     cu::Run(cu::Axpby{-1, output, 1, deriv});
     cu::Run(cu::RowDots{.alpha = 0.5, .a = deriv, .b = deriv, .out = column});
   }
-  CuArray<int32> largest(output.rows);
-  cu::Run(cu::ArgMax{output, largest});
+  cu::Run(cu::ArgMax{output, results.View().Range(0, output.rows)});
 
-  for (const BaseFloat loss : losses.ToHost()) result.score.loss += loss;
-  const std::vector<int32> chosen = largest.ToHost();
+  const std::vector<int32> chosen = results.ToHost();
   for (int32 r = 0; r < output.rows; ++r) {
     const auto [likeliest, weight] = references[r];
-    result.score +=
-        {.correct = chosen[r] == likeliest ? weight : 0, .weight = weight, .trials = weight};
+    result.score += {std::bit_cast<BaseFloat>(chosen[output.rows + r]),
+                     chosen[r] == likeliest ? weight : 0, weight, weight};
     if (request.confusion != nullptr) (*request.confusion)[{likeliest, chosen[r]}] += weight;
   }
   return result;

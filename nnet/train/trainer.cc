@@ -17,6 +17,8 @@ namespace {
 
 /// Enough for statistics whose error is far below their own spread.
 constexpr size_t kExamplesForStatistics = 2000;
+/// Asking the optimiser for its failures makes the host wait for a GPU.
+constexpr int32 kStepsBetweenChecks = 64;
 
 uint64 ChecksumOf(const Nnet &nnet) {
   std::string bytes;
@@ -97,7 +99,7 @@ Trainer::Trainer(Nnet &nnet, const Graph &graph, const Corpus &train, const Corp
       cluster_(cluster),
       train_(graph, train, options_.examples),
       runner_(graph, {.training = true, .backward = true, .peers = cluster.PeersIfAny()}),
-      optimizer_(nnet, graph, options_.optimizer),
+      optimizer_(nnet, ComponentsOf(graph), options_.optimizer),
       examples_per_epoch_(std::ssize(train_.Shuffled(0))),
       steps_per_epoch_(static_cast<int32>(NumShares(examples_per_epoch_, options_.minibatch_size))),
       num_steps_(int64{steps_per_epoch_} * options_.num_epochs),
@@ -149,6 +151,7 @@ void Trainer::RunEpoch(const ProgressCallback &progress) {
     });
     ++state_.steps_done;
     progress(CountFrames(minibatch(b)), std::ssize(minibatch(b)));
+    if (is_last || state_.steps_done % kStepsBetweenChecks == 0) optimizer_.CheckSteps();
     if (is_last && valid_) record.valid = Validate();
     if (is_last || state_.steps_done % options_.checkpoint_steps == 0) Save();
   }
@@ -161,14 +164,19 @@ Score Trainer::Step(const LoadedExamples &loaded, std::span<const Example> all,
   const uint64 step_seed = MixSeeds(~uint64{0} - options_.seed, state_.steps_done);
   for (const Example &example : mine) seeds.push_back(MixSeeds(step_seed, &example - all.data()));
 
-  auto [score, derivs] =
-      train_.GetLoss().Compute({runner_.Forward(loaded.pieces, seeds), loaded.targets, true});
-  score.SumOver(cluster_);
-  if (!std::isfinite(score.loss)) Fail("the loss is {}; try a lower --learning-rate", score.loss);
-  runner_.Backward(std::move(derivs), optimizer_.GetGradients());
-  optimizer_.SumGradientsOver(cluster_);
-  optimizer_.Update(state_.steps_done, static_cast<BaseFloat>(state_.epochs.back().learning_rate),
-                    score.weight > 0 ? static_cast<BaseFloat>(1 / score.weight) : 0);
+  Score score;
+  const auto pass = [&](Gradients &gradients, bool again) {
+    Loss::Result result =
+        train_.GetLoss().Compute({runner_.Forward(loaded.pieces, seeds), loaded.targets, true});
+    result.score.SumOver(cluster_);
+    if (!std::isfinite(result.score.loss))
+      Fail("the loss is {}; try a lower --learning-rate", result.score.loss);
+    runner_.Backward(std::move(result.derivs), gradients);
+    if (!again) score = result.score;
+    return Optimizer::Totals{score.weight, std::ssize(all)};
+  };
+  optimizer_.Step(state_.steps_done, static_cast<BaseFloat>(state_.epochs.back().learning_rate),
+                  pass, cluster_);
   return score;
 }
 
@@ -199,6 +207,7 @@ Score Trainer::Validate() {
 }
 
 void Trainer::Save() const {
+  optimizer_.CheckSteps();
   if (options_.checkpoint.empty() || cluster_.Rank() != 0) return;
   Output output(options_.checkpoint, Output::kAtomic);
   WriteCheckpoint(state_, nnet_, optimizer_, output);

@@ -31,7 +31,6 @@ class KernelRows {
   KernelRows(int32 rows, int32 cols) : rows_(rows), cols_(cols) {}
 
   void Elementwise() {
-    CuMatrix squares(rows_, cols_);
     Time("Fill", 1, cu::Fill{1, out_});
     Time("Axpby", 3, cu::Axpby{2, x_, 0.5, out_});
     Time("Multiply", 3, cu::Multiply{x_, y_, 0, out_});
@@ -39,7 +38,6 @@ class KernelRows {
     Time("Activate sigmoid", 2, cu::Activate{cu::Activation::kSigmoid, x_, out_});
     Time("Activate tanh", 2, cu::Activate{cu::Activation::kTanh, x_, out_});
     Time("DiffActivate", 3, cu::DiffActivate{cu::Activation::kTanh, x_, y_, out_});
-    Time("AdamDirection", 6, cu::AdamDirection{1, 0.9f, 0.999f, 1e-8f, y_, squares, out_});
   }
 
   void Rowwise() {

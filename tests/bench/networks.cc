@@ -62,14 +62,16 @@ std::string Streamed(const Network &network, ConstMatrixView features) {
 std::string TrainingStep(const Network &network, ConstMatrixView features, int32 count) {
   Nnet nnet = test::NnetFromConfig(network.config);
   const Graph graph = TrainingGraph(nnet);
-  Optimizer optimizer(nnet, graph, {OptimizerOptions::Method::kSgd});
+  Optimizer optimizer(nnet, ComponentsOf(graph), {OptimizerOptions::Method::kSgd});
   Runner runner(graph, {.training = true, .backward = true});
   const Minibatch batch(graph, Copies(network, graph, features, count));
   const std::vector<uint64> seeds(count);
-  int64 step = 0;
+  int32 step = 0;
   return Rate(int64{count} * features.rows, [&] {
-    runner.Backward(runner.Forward(batch, seeds), optimizer.GetGradients());
-    optimizer.Update(step++, 1e-12f, -1);
+    optimizer.Step(step++, -1e-12f, [&](Gradients &gradients, bool /*again*/) {
+      runner.Backward(runner.Forward(batch, seeds), gradients);
+      return Optimizer::Totals{1, count};
+    });
   });
 }
 

@@ -192,12 +192,23 @@ TEST_CASE("The LSTM cell matches its reference", "[kernels]") {
   });
 }
 
-TEST_CASE("Adam's direction matches its reference everywhere", "[kernels]") {
-  CheckKernels([](Trial &t) {
-    for (const auto [rows, cols] : kShapes) {
-      t.Run(cu::AdamDirection{0.5f, 0.9f, 0.99f, 1e-3f, t.Random(rows, cols),
-                              t.Random(rows, cols, 2), t.Random(rows, cols)});
+TEST_CASE("The optimiser's kernels match their references everywhere", "[kernels]") {
+  const auto rule = GENERATE(cu::UpdateRule::kAdam, cu::UpdateRule::kSgd, cu::UpdateRule::kNatural);
+  CheckKernels([&](Trial &t) {
+    std::vector<cu::ParameterRun> runs;
+    for (const int32 size : {1, 67, 16, 1101}) {
+      const auto values = [&](float mean) { return t.RandomVector(size, mean).data; };
+      runs.push_back({values(0), values(0), values(0), values(2), size, size == 1 ? 0 : 1});
     }
+    const auto device_runs = t.Array(runs);
+    const auto groups = t.Array<cu::ParameterGroup>({{{0, 1}, 2, 0, 0}, {{1, 4}, 1, 0.5f, 0.3f}});
+    const CuVectorView squares = t.RandomVector(4);
+    const CuVectorView factors = t.RandomVector(2);
+    CuArray<cu::FailedSteps> failed(std::vector<cu::FailedSteps>(1));
+    t.Run(cu::ProposeChanges{rule, device_runs, groups, 0.1f, 0.5f, 3, 0.9f, 0.99f, 1e-3f, 2,
+                             squares});
+    t.Run(cu::BoundChanges{groups, squares, 0.2f, 0, factors, failed});
+    t.Run(cu::ApplyChanges{device_runs, factors, -2});
   });
 }
 

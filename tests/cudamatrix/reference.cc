@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <stdexcept>
 #include <vector>
 
 namespace nnetkit::test {
@@ -464,6 +465,17 @@ void Reference(const cu::DiffLstmCell &k) {
     return col >= 5 * cells ? 0 : (objective(kStep) - objective(-kStep)) / (2 * kStep);
   });
 }
+
+void Reference(const cu::ProposeChanges &k) {
+  for (int64 r = 0; r < k.runs.size; ++r) {
+    k.squares[r] = static_cast<float>(
+        Sum(0, k.runs[r].size, [&](int32 i) { return std::pow(k.Propose(k.runs[r], i), 2); }));
+  }
+}
+
+/// The recursions have a plainer one, in tests/nnet/chain/paths-test.cc: a list of all paths.
+void Reference(const cu::SweepTrellis &) { throw std::logic_error("no reference"); }
+void Reference(const cu::SumLeakyHmm &) { throw std::logic_error("no reference"); }
 
 }  // namespace
 

@@ -136,7 +136,8 @@ Seeds ModelSeeds() {
 Seeds CheckpointSeeds() {
   Seeds seeds;
   Nnet nnet = TrainedNetwork();
-  const Optimizer optimizer(nnet, BuildGraph(nnet), {});
+  const Optimizer optimizer(nnet, ComponentsOf(BuildGraph(nnet)),
+                            {.method = OptimizerOptions::Method::kNatural});
   TrainingState state{.settings = {{"seed", "0"}}};
   for (; state.steps_done < 3; ++state.steps_done, state.epochs.emplace_back()) {
     seeds.push_back(

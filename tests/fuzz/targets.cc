@@ -109,7 +109,8 @@ void FuzzDescriptor(const std::string &bytes) {
 
 void FuzzCheckpoint(const std::string &bytes) {
   Nnet nnet = TrainedNetwork();
-  Optimizer optimizer(nnet, BuildGraph(nnet), {});
+  Optimizer optimizer(nnet, ComponentsOf(BuildGraph(nnet)),
+                      {.method = OptimizerOptions::Method::kNatural});
   TrainingState state{.settings = {{"seed", "0"}}};
   Input input = Input::FromBytes(bytes);
   ReadCheckpoint(input, state, nnet, optimizer);

@@ -9,9 +9,11 @@
 #include "cudamatrix/cuda/programs/elementwise.h"
 #include "cudamatrix/cuda/programs/gather.h"
 #include "cudamatrix/cuda/programs/lstm.h"
+#include "cudamatrix/cuda/programs/paths.h"
 #include "cudamatrix/cuda/programs/product.h"
 #include "cudamatrix/cuda/programs/reduce.h"
 #include "cudamatrix/cuda/programs/rowwise.h"
+#include "cudamatrix/cuda/programs/update.h"
 
 namespace nnetkit::cuda {
 

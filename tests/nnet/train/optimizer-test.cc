@@ -17,23 +17,30 @@ using Method = OptimizerOptions::Method;
 
 /// A component whose first parameters start as a column of two ones.
 struct OneLayer {
-  OneLayer(const std::string &component, Method method)
+  OneLayer(const std::string &component, Method method,
+           OptimizerOptions options = {.momentum = 0.5})
       : nnet(NnetFromConfig("input-node name=input dim=1\n" + Layer("a", component, "input") +
                             "output-node name=output input=a")),
-        optimizer(nnet, BuildGraph(nnet), {method, 0.5}) {
+        optimizer(nnet, {0}, (options.method = method, options)) {
     cu::Run(cu::Fill{1, nnet.GetComponent(0).Parameters()[0]});
   }
 
-  /// At the rate 0.1, for a mean over two rows.
-  Vector Step(const Vector &gradient) {
-    Upload(MatrixOf(1, gradient), optimizer.GetGradients()[0][0].value);
-    optimizer.Update(steps++, 0.1f, 0.5f);
+  /// At the rate 0.1, for two rows of three sequences. With `rows`, the gradient is sparse.
+  Vector Step(const Vector &values, const std::vector<int32> &rows = {}) {
+    optimizer.Step(steps++, 0.1f, [&](Gradients &gradients, bool /*again*/) {
+      Gradient &gradient = gradients[0][0];
+      CHECK(ValuesOf(ToHost(gradient.value)) == Vector{0, 0});
+      Upload(MatrixOf(1, values), gradient.value);
+      gradient.sparse = !rows.empty();
+      gradient.rows = rows;
+      return Optimizer::Totals{2, 3};
+    });
     return ValuesOf(ToHost(nnet.GetComponent(0).Parameters()[0]));
   }
 
   Nnet nnet;
   Optimizer optimizer;
-  int64 steps = 0;
+  int32 steps = 0;
 };
 
 constexpr const char *kLinear = "LinearComponent input-dim=1 output-dim=2 ";
@@ -61,20 +68,48 @@ TEST_CASE("A component's options shape its step", "[train]") {
   CheckNear(step("max-change=0.05"), {1.03f, 0.96f});
   CheckNear(step("l2-regularize=0.5"), {1.2f, 0.5f});
   CHECK_THROWS_WITH(step("learning-rate-factor=0"), Catch::Contains("no trainable parameter"));
-  CHECK_THROWS_WITH(OneLayer(kLinear, Method::kAdam).Step({NAN, 0}),
-                    Catch::Contains("gradient of \"a\""));
+  // The change (0.2, -0.5), of which the decay is a part, has the length 0.5385.
+  CheckNear(step("l2-regularize=0.5 max-change=0.05385165"), {1.02f, 0.95f});
+}
+
+TEST_CASE("Kaldi's update follows its formulas", "[train]") {
+  const std::string plain =
+      "TdnnComponent input-dim=1 output-dim=2 time-offsets=0 use-bias=false "
+      "use-natural-gradient=false ";
+  OnEachBackend([&] {
+    OneLayer momentum(plain, Method::kNatural);
+    CheckNear(momentum.Step({6, -8}), {1.3f, 0.6f});
+    CheckNear(momentum.Step({2, 0}), {1.55f, 0.4f});
+    const auto step = [&](const std::string &more, OptimizerOptions options) {
+      options.momentum = 0;
+      return OneLayer(plain + more, Method::kNatural, options).Step({6, -8});
+    };
+    CheckNear(step("l2-regularize=0.5", {}), {1.3f, -0.1f});
+    CheckNear(step("max-change=0.5", {.max_param_change = 0.25f}), {1.15f, 0.8f});
+    CheckNear(step("learning-rate=0.5", {.stored_rates = true}), {1.3f, 0.6f});
+    // Back by 0.5 and on by 1.5; the decay acts once, on the values (0.7, 1.4) in between.
+    CheckNear(step("l2-regularize=0.5", {.backstitch_scale = 0.5f}), {1.39f, -0.22f});
+  });
+}
+
+TEST_CASE("A step that is not finite is left out, and reported", "[train]") {
+  OnEachBackend([] {
+    OneLayer layer(kLinear, Method::kSgd);
+    CheckNear(layer.Step({0, 0}), {1, 1});
+    layer.optimizer.CheckSteps();
+    CheckNear(layer.Step({NAN, 2}), {1, 1});
+    CheckNear(layer.Step({6, -8}), {1.3f, 0.6f});
+    CHECK(layer.optimizer.NumFailedSteps() == 1);
+    CHECK_THROWS_WITH(layer.optimizer.CheckSteps(),
+                      Catch::Contains("step 2 of the run: the change of \"a\""));
+  });
 }
 
 TEST_CASE("A table's update touches only the rows that were used", "[train]") {
   OnEachBackend([] {
     OneLayer table("GatherComponent mode=table num-rows=2 dim=1 l2-regularize=0.5", Method::kSgd);
-    Gradient &gradient = table.optimizer.GetGradients()[0][0];
-    gradient.sparse = true;
-    gradient.rows = {1, 1};
-    CheckNear(table.Step({0, 4}), {1, 1.1f});
-    CHECK(ValuesOf(ToHost(gradient.value)) == Vector{0, 0});
-    gradient.rows = {0};
-    CheckNear(table.Step({2, 0}), {1, 1.1f});
+    CheckNear(table.Step({0, 4}, {1, 1}), {1, 1.1f});
+    CheckNear(table.Step({2, 0}, {0}), {1, 1.1f});
   });
 }
 

@@ -1,0 +1,25 @@
+#pragma once
+
+// The sum over the paths of each sequence's own graph: the numerator of lattice-free MMI, and CTC.
+
+#include <span>
+#include <vector>
+
+#include "cudamatrix/cu-view.h"
+#include "nnet/chain/fst.h"
+
+namespace nnetkit {
+
+/// A graph whose labels are columns plus 1, and the number of rows that its paths must span.
+struct SequenceGraph {
+  const Fst *fst = nullptr;
+  int32 num_rows = 0;
+};
+
+/// For each graph, the log of the sum over its paths; minus infinity if it has none of that length.
+/// The graphs' rows tile `scores`. Unless `posteriors` is empty, adds `scale` times the derivative
+/// to it. Throws SequenceError for a graph that is too large to unroll.
+std::vector<double> SumOverPaths(std::span<const SequenceGraph> graphs, CuConstView scores,
+                                 BaseFloat scale = 1, CuView posteriors = {});
+
+}  // namespace nnetkit
