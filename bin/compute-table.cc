@@ -104,7 +104,7 @@ std::unique_ptr<Engine> ComputeFlags::Load(const CommandLine &command,
                                            const std::string &rxfilename,
                                            const Inspector &inspect) {
   device.Select(command);
-  Model model = ReadModel(rxfilename);
+  Model model = ReadModel(rxfilename, ModelUse::kEngine);
   if (inspect) InContext(rxfilename, [&] { inspect(model, options); });
   auto engine =
       InContext(rxfilename, [&] { return std::make_unique<Engine>(std::move(model), options); });

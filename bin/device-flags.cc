@@ -35,7 +35,7 @@ void DeviceFlags::Register(CommandLine &command) {
   }
   command.Flag("use-gpu", use_gpu, Role::kText, "yes, no, optional or wait");
   command.Flag("precision", precision, Role::kText,
-               "Of the GPU's matrix products: fp32, tf32 or bf16");
+               "Of matrix products: fp32, bf16, tf32 (GPU) or int8 (CPU)");
   command.Flag("num-threads", num_threads, 0, 4096, "0 for the cores that the process may use");
 }
 

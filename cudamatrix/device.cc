@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "cudamatrix/backend.h"
+#include "cudamatrix/cpu/dot-products.h"
 #include "matrix/error.h"
 #include "matrix/log.h"
 
@@ -18,7 +19,24 @@ Precision ParsePrecision(const std::string &name) {
   if (name == "fp32") return Precision::kFp32;
   if (name == "tf32") return Precision::kTf32;
   if (name == "bf16") return Precision::kBf16;
-  Fail("--precision must be fp32, tf32 or bf16, got \"{}\"", name);
+  if (name == "int8") return Precision::kInt8;
+  Fail("--precision must be fp32, tf32, bf16 or int8, got \"{}\"", name);
+}
+
+/// Falls back to float32, and says so once for each precision.
+Precision PrecisionOnCpu(Precision wanted) {
+  if (wanted == Precision::kFp32) return wanted;
+  if (wanted != Precision::kTf32 && cpu::IsWorthUsing(wanted)) return wanted;
+  static std::atomic<uint32> warned = 0;
+  const uint32 bit = 1U << static_cast<uint32>(wanted);
+  if ((warned.fetch_or(bit) & bit) != 0) return Precision::kFp32;
+  if (wanted == Precision::kTf32) {
+    Warn("--precision=tf32 has no effect on the CPU");
+  } else {
+    Warn("--precision={} has no effect on this CPU, where it would be slower; using fp32",
+         wanted == Precision::kBf16 ? "bf16" : "int8");
+  }
+  return Precision::kFp32;
 }
 
 Backend &ChooseBackend(const DeviceOptions &options) {
@@ -46,10 +64,10 @@ Device OpenDevice(const DeviceOptions &options) {
   Device device = {.precision = ParsePrecision(options.precision),
                    .num_threads = options.num_threads};
   device.backend = &ChooseBackend(options);
-  if (device.backend->IsHost() && device.precision != Precision::kFp32) {
-    Warn("--precision={} has no effect on the CPU", options.precision);
-    device.precision = Precision::kFp32;
-  }
+  if (!device.backend->IsHost() && device.precision == Precision::kInt8)
+    Fail(
+        "--precision=int8 is for the CPU; on the GPU use fp32, tf32 or bf16, or give --use-gpu=no");
+  if (device.backend->IsHost()) device.precision = PrecisionOnCpu(device.precision);
   return device;
 }
 

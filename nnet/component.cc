@@ -8,6 +8,7 @@
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
+#include "nnet/component-type.h"
 #include "nnet/config-line.h"
 
 namespace nnetkit {
@@ -148,12 +149,16 @@ std::unique_ptr<Component> NewComponent(ConfigLine &line, RandomEngine &random) 
   return component;
 }
 
-std::unique_ptr<Component> ReadComponent(TokenReader &reader) {
+std::unique_ptr<Component> NewOfNextType(TokenReader &reader) {
   const std::string token = reader.ReadToken();
   if (!token.starts_with('<') || !token.ends_with('>')) {
     Fail("expected a component's type, got {}", Quoted(token));
   }
-  std::unique_ptr<Component> component = NewOfType(token.substr(1, token.size() - 2));
+  return NewOfType(token.substr(1, token.size() - 2));
+}
+
+std::unique_ptr<Component> ReadComponent(TokenReader &reader) {
+  std::unique_ptr<Component> component = NewOfNextType(reader);
   component->Read(reader);
   return component;
 }

@@ -3,6 +3,8 @@
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
+#include "nnet/component-type.h"
+#include "nnet/components/affine.h"
 #include "nnet/config-line.h"
 #include "nnet/limits.h"
 #include "nnet/transition-model.h"
@@ -65,13 +67,21 @@ void ReadAfterNnet(TokenReader &reader, AcousticParts &acoustic) {
   reader.Read(acoustic.priors);
 }
 
+std::unique_ptr<Component> ReadComponentFor(ModelUse use, TokenReader &reader) {
+  std::unique_ptr<Component> component = NewOfNextType(reader);
+  auto *weighted = dynamic_cast<WeightedComponent *>(component.get());
+  if (weighted != nullptr && use == ModelUse::kEngine) weighted->KeepStoredForm();
+  component->Read(reader);
+  return component;
+}
+
 void EndTextLine(TokenWriter &writer) {
   if (!writer.Binary()) writer.Bytes().Write("\n");
 }
 
 }  // namespace
 
-Nnet ReadNnet(TokenReader &reader) {
+Nnet ReadNnet(TokenReader &reader, ModelUse use) {
   if (!reader.Accept("<Nnet3>")) FailNotNnet3(reader.PeekToken());
   std::vector<Node> nodes = ReadNodes(reader);
   int32 count = 0;
@@ -84,8 +94,8 @@ Nnet ReadNnet(TokenReader &reader) {
     InContext(c == 0 ? "its first component" : "after component " + Quoted(components.back().name),
               [&] { reader.Expect("<ComponentName>"); });
     const std::string name = reader.ReadToken();
-    components.push_back(
-        {name, InContext("component " + Quoted(name), [&] { return ReadComponent(reader); })});
+    components.push_back({name, InContext("component " + Quoted(name),
+                                          [&] { return ReadComponentFor(use, reader); })});
   }
   reader.Expect("</Nnet3>");
   return {std::move(nodes), std::move(components)};
@@ -110,20 +120,20 @@ void WriteNnet(const Nnet &nnet, TokenWriter &writer) {
   writer.WriteToken("</Nnet3>");
 }
 
-Model ReadModel(Input &input) {
+Model ReadModel(Input &input, ModelUse use) {
   TokenReader reader(input);
   Model model;
   if (reader.Accept("<TransitionModel>")) {
     model.acoustic = AcousticParts{ReadTransitionModel(input), reader.Binary()};
   }
-  model.nnet = ReadNnet(reader);
+  model.nnet = ReadNnet(reader, use);
   if (model.acoustic) ReadAfterNnet(reader, *model.acoustic);
   return model;
 }
 
-Model ReadModel(const std::string &rxfilename) {
+Model ReadModel(const std::string &rxfilename, ModelUse use) {
   Input input(rxfilename);
-  Model model = InContext(input.Name(), [&] { return ReadModel(input); });
+  Model model = InContext(input.Name(), [&] { return ReadModel(input, use); });
   input.Close();
   return model;
 }

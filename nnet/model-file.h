@@ -25,8 +25,11 @@ struct Model {
   std::optional<AcousticParts> acoustic;
 };
 
-Model ReadModel(const std::string &rxfilename);
-Model ReadModel(Input &input);
+/// Weights that are stored in 8 or 16 bits become floats, unless the model is only for an Engine.
+enum class ModelUse { kAny, kEngine };
+
+Model ReadModel(const std::string &rxfilename, ModelUse use = ModelUse::kAny);
+Model ReadModel(Input &input, ModelUse use = ModelUse::kAny);
 
 /// From a .mdl of any kind, a GMM's too, or a file that holds nothing else. The rest stays empty.
 AcousticParts ReadTransitionModelFile(const std::string &rxfilename);
@@ -37,7 +40,7 @@ void WriteNnet(const Nnet &nnet, const std::string &wxfilename, bool binary);
 void WriteModel(const Model &model, const std::string &wxfilename, bool binary);
 
 /// From <Nnet3> to </Nnet3>, as part of a larger stream.
-Nnet ReadNnet(TokenReader &reader);
+Nnet ReadNnet(TokenReader &reader, ModelUse use = ModelUse::kAny);
 void WriteNnet(const Nnet &nnet, TokenWriter &writer);
 
 }  // namespace nnetkit

@@ -3,7 +3,10 @@
 // The interface for programs that run a model. Everything here throws nnetkit::Error.
 
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "matrix/exception.h"
 #include "matrix/matrix.h"
@@ -38,22 +41,41 @@ struct ComputeOptions {
   int32 gpu_index = -1;
 };
 
+/// Each has the meaning of the nnet-xvector-compute flag of the same name.
+struct XvectorOptions {
+  int32 chunk_size = -1;
+  int32 min_chunk_size = 100;
+  bool pad_input = true;
+};
+
 /// A model that is ready to run. It never changes: any number of threads may share it, and a copy
 /// shares its weights.
 class PreparedModel {
  public:
   explicit PreparedModel(const std::string &rxfilename, const ComputeOptions &options = {});
+  /// From the contents of a model's file, which need not outlive the call.
+  static PreparedModel FromBytes(std::string_view bytes, const ComputeOptions &options = {});
 
   int32 InputDim() const;
   /// 0 if the model takes no i-vector.
   int32 IvectorDim() const;
   int32 OutputDim() const;
+  /// The frames that an output needs before and after its own, as nnet-info gives them.
+  int32 LeftContext() const;
+  int32 RightContext() const;
 
   /// What nnet-compute gives for one utterance. `ivectors` has one row, or one for each period.
   Matrix Compute(ConstMatrixView features, ConstMatrixView ivectors = {}) const;
+  /// The same for many, in minibatches. `ivectors` is empty, or has a matrix for each.
+  std::vector<Matrix> ComputeBatch(std::span<const ConstMatrixView> features,
+                                   std::span<const ConstMatrixView> ivectors = {}) const;
+  /// What nnet-xvector-compute gives: a row for each utterance. One that it would skip is an error.
+  Matrix Embed(std::span<const ConstMatrixView> features, const XvectorOptions &options = {}) const;
 
  private:
   friend class Stream;
+  PreparedModel() = default;
+
   std::shared_ptr<const Engine> engine_;
 };
 
@@ -71,6 +93,18 @@ class Stream {
   Matrix Accept(ConstMatrixView frames);
   /// Ends the utterance, and returns the outputs that remain.
   Matrix Finish();
+  /// For the values that are computed from now on.
+  void SetIvector(ConstVectorView ivector);
+
+  struct Piece {
+    Stream *stream = nullptr;
+    ConstMatrixView frames;
+    bool ends = false;  ///< The utterance ends with these frames, as by Finish.
+  };
+
+  /// Advances different streams of one model as one minibatch, which is much faster. Each gets the
+  /// outputs that it would get alone. If one is at fault, the error names it, and none has moved.
+  static std::vector<Matrix> AcceptAll(std::span<const Piece> pieces);
 
  private:
   std::unique_ptr<StreamState> state_;

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "cudamatrix/cpu/blocks.h"
+#include "cudamatrix/cpu/dot-products.h"
 #include "cudamatrix/cpu/kernels.h"
 #include "cudamatrix/cpu/targets.h"
 #include "cudamatrix/memory-pool.h"
@@ -84,9 +85,15 @@ class Cpu final : public Backend {
 
   std::string Describe() const override {
     const int64 target = hwy::SupportedAndGeneratedTargets().front();
-    return fmt::format("CPU with {}, {} thread{}, OpenBLAS kernel {}",
+    const Precision precision = ActiveDevice().precision;
+    const std::string narrow =
+        precision == Precision::kFp32
+            ? ""
+            : fmt::format(", {} products by {}", precision == Precision::kInt8 ? "int8" : "bf16",
+                          NameOf(ChosenDot(precision)));
+    return fmt::format("CPU with {}, {} thread{}, OpenBLAS kernel {}{}",
                        target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target), NumThreads(),
-                       NumThreads() == 1 ? "" : "s", openblas_get_corename());
+                       NumThreads() == 1 ? "" : "s", openblas_get_corename(), narrow);
   }
 
   void *Allocate(size_t bytes) override { return pool_.Allocate(bytes); }
@@ -98,8 +105,8 @@ class Cpu final : public Backend {
   }
 
   std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights,
-                                                      std::span<const int32> /*spans*/) override {
-    return cpu::PrepareWeights(weights);
+                                                      std::span<const int32> spans) override {
+    return cpu::PrepareWeights(weights, spans);
   }
 
   void Synchronize() override {}

@@ -59,8 +59,33 @@ void RunMixRows(const cu::MixRows &k) {
   });
 }
 
+/// y[i] = in(r, first + indices[i]), or 0 for the index -1. Reads in no order hide the rows' order
+/// from the processor, so this fetches the next row itself.
+void GatherElements(CuConstView in, int64 r, int64 first, const int32 *indices, int64 count,
+                    float *y) {
+  const float *x = in.Row(r) + first;
+  const float *upcoming = r + 1 < in.rows && first + count <= in.cols ? x + in.stride : y;
+  const hn::RebindToSigned<Floats> ints;
+  int64 i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    hwy::Prefetch(upcoming + i);
+    const auto index = hn::LoadU(ints, indices + i);
+    const auto is_zero = hn::RebindMask(Floats(), index < hn::Zero(ints));
+    const Vec values = hn::GatherIndex(Floats(), x, hn::Max(index, hn::Zero(ints)));
+    Whole{i}.Store(hn::IfThenZeroElse(is_zero, values), y);
+  }
+  for (; i < count; ++i) y[i] = indices[i] < 0 ? 0 : x[indices[i]];
+}
+
 void RunMixColumns(const cu::MixColumns &k) {
   const cu::SparseLines lines = k.lines;
+  bool is_permutation = lines.weights.Empty() && k.out.cols > 0;
+  for (int32 i = 0; i <= k.out.cols; ++i) is_permutation = is_permutation && lines.starts[i] == i;
+  if (is_permutation) {
+    return ForRows(k.out.rows, k.out.cols, [&](int64 r) {
+      GatherElements(k.in, r, 0, lines.sources.data, k.out.cols, k.out.Row(r));
+    });
+  }
   ForRows(k.out.rows, kLanes * (k.out.cols + lines.sources.size), [&](int64 r) {
     const float *x = k.in.Row(r);
     float *out = k.out.Row(r);
@@ -85,19 +110,6 @@ HWY_INLINE void ForSlices(const cu::AxisIndices axis, int64 r, int32 in_cols, co
   }
 }
 
-/// y[i] = x[indices[i]], or 0 for the index -1.
-void GatherElements(const float *x, const int32 *indices, int64 count, float *y) {
-  const hn::RebindToSigned<Floats> ints;
-  int64 i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const auto index = hn::LoadU(ints, indices + i);
-    const auto is_zero = hn::RebindMask(Floats(), index < hn::Zero(ints));
-    const Vec values = hn::GatherIndex(Floats(), x, hn::Max(index, hn::Zero(ints)));
-    Whole{i}.Store(hn::IfThenZeroElse(is_zero, values), y);
-  }
-  for (; i < count; ++i) y[i] = indices[i] < 0 ? 0 : x[indices[i]];
-}
-
 void RunGatherAxis(const cu::GatherAxis &k) {
   const cu::AxisIndices &axis = k.axis;
   ForRows(k.out.rows, k.out.cols, [&](int64 r) {
@@ -105,7 +117,7 @@ void RunGatherAxis(const cu::GatherAxis &k) {
     float *y = k.out.Row(r);
     if (axis.inner == 1) {
       for (int64 outer = 0; outer * axis.size < k.in.cols; ++outer) {
-        GatherElements(x + outer * axis.size, axis.indices.Row(r), axis.indices.cols,
+        GatherElements(k.in, r, outer * axis.size, axis.indices.Row(r), axis.indices.cols,
                        y + outer * axis.indices.cols);
       }
       return;
@@ -123,14 +135,15 @@ void RunScatterAxis(const cu::ScatterAxis &k) {
     const float *dy = k.out_deriv.Row(r);
     float *dx = k.in_deriv.Row(r);
     std::fill_n(dx, k.in_deriv.cols, 0.0f);
+    if (inner == 1) {
+      return ForSlices(k.axis, r, k.in_deriv.cols, [=](int32 from, int32 to) {
+        if (from >= 0) dx[from] += dy[to];
+      });
+    }
     ForSlices(k.axis, r, k.in_deriv.cols, [&](int32 from, int32 to) {
-      if (from < 0) return;
-      if (inner == 1) {
-        dx[from] += dy[to];
-      } else {
+      if (from >= 0)
         ForVectors(0, inner,
                    [&](auto at) { at.Store(at.Load(dx + from) + at.Load(dy + to), dx + from); });
-      }
     });
   });
 }

@@ -40,7 +40,7 @@ struct Cells {
   Vec m_i, m_f, m_o, w_i, w_f, w_o, c_prev, i, f, g, c, o, tanh_c;
 };
 
-void RunLstmCell(const cu::LstmCell &k) {
+HWY_FLATTEN void RunLstmCell(const cu::LstmCell &k) {
   const int64 cells = k.peepholes.cols;
   ForRows(k.in.rows, kExpCost * k.in.cols, [&](int64 r) {
     ForVectors(0, cells, [&](auto at) {

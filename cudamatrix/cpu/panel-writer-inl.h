@@ -8,6 +8,8 @@
 #define NNETKIT_CPU_PANEL_WRITER_INL_H
 #endif
 
+#include <cmath>
+
 #include "cudamatrix/cpu/product-tiles.h"
 #include "cudamatrix/cpu/vectors-inl.h"
 
@@ -29,7 +31,7 @@ class PanelWriter {
   PanelWriter(const cu::Epilogue &epilogue, const PackedMatrix::Panel &panel, CuView out)
       : addend_(epilogue.addend),
         addend_scale_(epilogue.addend_scale),
-        relu_(epilogue.relu),
+        floor_(epilogue.relu ? 0 : -INFINITY),
         first_col_(panel.first_col),
         width_(std::min(panel.width, out.cols - panel.first_col)),
         out_(out) {
@@ -45,28 +47,53 @@ class PanelWriter {
     const float *addend = nullptr;
   };
 
-  /// Starts to fetch the row, which then arrives while its tile is summed.
+  HWY_INLINE Row Find(int32 row) const {
+    const float *addend = addend_.matrix.Empty() ? nullptr : addend_.Row(row);
+    return {out_.Row(row) + first_col_, addend ? addend + first_col_ : nullptr};
+  }
+
+  /// Also starts to fetch the row, which then arrives while its tile is summed.
   HWY_INLINE Row Open(int32 row) const {
     if (row == kNoRow) return {};
-    const float *addend = addend_.matrix.Empty() ? nullptr : addend_.Row(row);
-    const Row result = {out_.Row(row) + first_col_, addend ? addend + first_col_ : nullptr};
+    const Row result = Find(row);
     for (int64 c = 0; c < width_; c += kCacheLine) {
       PrefetchToLevel2(result.out + c);
-      if (addend != nullptr) PrefetchToLevel2(result.addend + c);
+      if (result.addend != nullptr) PrefetchToLevel2(result.addend + c);
     }
     return result;
   }
 
-  template <class At>
-  HWY_INLINE void Write(Vec sum, const Row &row, At at) const {
-    if (row.out == nullptr) return;
-    Vec y = sum + at.Load(bias_);
-    if (relu_) y = hn::IfThenZeroElse(hn::Lt(y, hn::Zero(kFloats)), y);  // Keeps a NaN.
-    y = hn::MulAdd(y, at.Load(scale_), at.Load(offset_));
-    if (row.addend != nullptr) {
-      y = hn::MulAdd(at.Load(row.addend), Splat(addend_scale_), y);
+  /// The epilogue of one vector's columns. As a local copy it can stay in registers.
+  struct Columns {
+    template <class At>
+    HWY_INLINE void Write(Vec biased, const Row &row, At at) const {
+      if (row.out == nullptr) return;
+      Vec y = hn::MulAdd(AtLeast(biased, floor), scale, offset);
+      if (row.addend != nullptr) y = hn::MulAdd(at.Load(row.addend), addend_scale, y);
+      at.Store(y, row.out);
     }
-    at.Store(y, row.out);
+
+    Vec bias, floor, scale, offset, addend_scale;
+  };
+
+  template <class At>
+  HWY_INLINE Columns ColumnsAt(At at) const {
+    return {at.Load(bias_), Splat(floor_), at.Load(scale_), at.Load(offset_), Splat(addend_scale_)};
+  }
+
+  /// Writes a tile of sums, each column times its factor.
+  HWY_INLINE void WriteTile(const float *sums, const float *factors,
+                            std::span<const Row> rows) const {
+    ForVectors(0, width_, [&](auto at) {
+      const Columns columns = ColumnsAt(at);
+      const Vec factor = at.Load(factors);
+      HWY_UNROLL(8)
+      for (int64 r = 0; r < kTileRows; ++r) {
+        if (r < std::ssize(rows))
+          columns.Write(hn::MulAdd(at.Load(sums + r * kMaxWidth), factor, columns.bias), rows[r],
+                        at);
+      }
+    });
   }
 
  private:
@@ -80,7 +107,7 @@ class PanelWriter {
   HWY_ALIGN float offset_[kMaxWidth];
   MappedRows addend_;
   float addend_scale_;
-  bool relu_;
+  float floor_;
   int32 first_col_;
   int32 width_;
   CuView out_;

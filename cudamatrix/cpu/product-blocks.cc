@@ -151,25 +151,36 @@ class BlockTask {
 
 }  // namespace
 
-void Multiply(const PackedProduct &product) {
-  const int32 num_rows = product.groups ? product.groups->size : product.out.rows;
+void ShareProduct(
+    int32 num_rows, const PackedMatrix &weights, int32 most_tiles, double tasks,
+    const std::function<void(IndexRange, std::span<const PackedMatrix::Panel>)> &part) {
   const int32 num_tiles = DivideUp(num_rows, kTileRows);
-  const std::span panels(product.weights->Panels());
+  const std::span panels(weights.Panels());
   const auto num_panels = static_cast<int32>(panels.size());
-
-  const double multiplications = static_cast<double>(product.out.Size()) * product.weights->Depth();
-  const auto threads = static_cast<int32>(
-      std::clamp<double>(multiplications / kMultiplicationsPerTask, 1, NumThreads()));
-  int32 row_parts = DivideUp(num_tiles, (product.groups ? kWinograd : kDirect).tiles);
+  const auto threads = static_cast<int32>(std::clamp<double>(tasks, 1, NumThreads()));
+  // Each part that shares rows with another reads, and perhaps converts, the same input.
+  constexpr int32 kFewestTilesToSplit = 8;
+  int32 row_parts =
+      std::max(DivideUp(num_tiles, most_tiles), std::min(threads, num_tiles / kFewestTilesToSplit));
   const int32 column_parts = std::min(DivideUp(threads, row_parts), num_panels);
   if (column_parts == 1) row_parts = std::min(DivideUp(row_parts, threads) * threads, num_tiles);
 
   ParallelFor(int64{row_parts} * column_parts, [&](int64 i) {
     const IndexRange tiles = Share(num_tiles, row_parts, i / column_parts);
     const IndexRange columns = Share(num_panels, column_parts, i % column_parts);
-    BlockTask(product, {tiles.begin * kTileRows, std::min(tiles.end * kTileRows, num_rows)})
-        .Run(panels.subspan(columns.begin, columns.Size()));
+    part({tiles.begin * kTileRows, std::min(tiles.end * kTileRows, num_rows)},
+         panels.subspan(columns.begin, columns.Size()));
   });
+}
+
+void Multiply(const PackedProduct &product) {
+  ShareProduct(
+      product.groups ? product.groups->size : product.out.rows, *product.weights,
+      (product.groups ? kWinograd : kDirect).tiles,
+      static_cast<double>(product.out.Size()) * product.weights->Depth() / kMultiplicationsPerTask,
+      [&](IndexRange rows, std::span<const PackedMatrix::Panel> panels) {
+        BlockTask(product, rows).Run(panels);
+      });
 }
 
 }  // namespace nnetkit::cpu

@@ -2,6 +2,8 @@
 
 // Cuts a product into blocks that fit the cache, and shares them among the threads.
 
+#include <functional>
+
 #include "cudamatrix/cpu/packed-matrix.h"
 #include "cudamatrix/cpu/winograd.h"
 #include "cudamatrix/kernels/product.h"
@@ -17,6 +19,12 @@ struct PackedProduct {
   cu::Epilogue epilogue;
   CuView out;
 };
+
+/// Cuts a product into parts of at most `most_tiles` tiles of rows, and by panels too if those are
+/// fewer than the threads. It has work enough for `tasks` of them. Runs the parts in parallel.
+void ShareProduct(
+    int32 num_rows, const PackedMatrix &weights, int32 most_tiles, double tasks,
+    const std::function<void(IndexRange, std::span<const PackedMatrix::Panel>)> &part);
 
 /// Each sum runs over the depth in order, so the result does not depend on the threads.
 void Multiply(const PackedProduct &product);

@@ -20,7 +20,9 @@ TileShape GetTileShape() { return {kLanes, kMaxVectors}; }
 /// Four rows of `from`, from `row` on, become four columns of `to`.
 template <class At>
 HWY_INLINE void TransposeFour(CuConstView from, int32 row, At at, float alpha, CuView to) {
-  const auto load = [&](int32 i) HWY_ATTR { return Splat(alpha) * at.Load(from.Row(row + i)); };
+  const auto load = [&](int32 i) HWY_ATTR {
+    return alpha == 1 ? at.Load(from.Row(row + i)) : Splat(alpha) * at.Load(from.Row(row + i));
+  };
   HWY_ALIGN float fours[kLanes][4];
   hn::StoreInterleaved4(load(0), load(1), load(2), load(3), kFloats, fours[0]);
   HWY_UNROLL(16)
@@ -45,7 +47,10 @@ HWY_FLATTEN void PackPanel(CuConstView from, bool transpose, float alpha, CuView
       ForVectors(first, end, [&](auto at) { TransposeFour(from, c, at, alpha, to); });
     }
     for (; c < from.rows; ++c) {
-      for (int32 k = first; k < end; ++k) to(k, c) = alpha * from(c, k);
+      for (int32 k = first; k < end; ++k) {
+        to(k, c) = alpha * from(c, k);
+        if (alpha == 1) std::memcpy(&to(k, c), &from(c, k), sizeof(float));
+      }
     }
   }
 }
@@ -196,8 +201,9 @@ template <int32 kTaps>
 HWY_INLINE void WriteGroup(const PanelWriter &writer, const float *sums,
                            const PanelWriter::Row *rows) {
   ForVectors(0, writer.Width(), [&](auto at) {
+    const PanelWriter::Columns columns = writer.ColumnsAt(at);
     if constexpr (kTaps == 1) {
-      writer.Write(at.Load(sums), rows[0], at);
+      columns.Write(at.Load(sums) + columns.bias, rows[0], at);
     } else {
       Vec values[Winograd<kTaps>::kPoints];
       HWY_UNROLL(8)
@@ -205,7 +211,7 @@ HWY_INLINE void WriteGroup(const PanelWriter &writer, const float *sums,
         values[p] = at.Load(sums + p * kTileSize);
       HWY_UNROLL(4)
       for (int32 k = 0; k < kWinogradOutputs; ++k)
-        writer.Write(Combine(kWinograd<kTaps>.output[k], values), rows[k], at);
+        columns.Write(Combine(kWinograd<kTaps>.output[k], values) + columns.bias, rows[k], at);
     }
   });
 }

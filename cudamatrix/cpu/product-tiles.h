@@ -21,7 +21,8 @@ struct TileShape {
 /// For the instruction set in use.
 TileShape GetTileShape();
 
-/// to = alpha * from, or its transpose; the columns of `to` beyond those are zeroed.
+/// to = alpha * from, or its transpose; the columns of `to` beyond those are zeroed. With an
+/// alpha of 1, a transpose keeps every bit.
 void PackPanel(CuConstView from, bool transpose, BaseFloat alpha, CuView to);
 
 /// Winograd's input transform of one group:  to[p] = sum_i input[p][i] * from[i].

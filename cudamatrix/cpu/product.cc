@@ -1,4 +1,5 @@
-// Chooses how a product is done: by Winograd, directly from packed weights, or by OpenBLAS.
+// Chooses how a product is done: in a narrow precision, by Winograd, directly from packed weights,
+// or by OpenBLAS.
 
 #include "cudamatrix/cpu/product.h"
 
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "cudamatrix/cpu/narrow-product.h"
 #include "cudamatrix/cpu/product-blocks.h"
 
 namespace nnetkit::cpu {
@@ -25,6 +27,8 @@ struct PackedWeights final : cu::PreparedWeights {
       : PreparedWeights(CuMatrix::ShapeOnly(weights.rows, weights.cols)), packed(weights, true) {}
 
   PackedMatrix packed;
+  /// Winograd's last bits depend on a row's neighbours, and a later rounding would magnify that.
+  bool may_use_winograd = ActiveDevice().precision == Precision::kFp32;
 };
 
 bool SuitsWinograd(const cu::Product &product) {
@@ -50,10 +54,13 @@ void RunInOpenBlas(const cu::MatMul &matmul, int32 depth) {
 
 void Run(const cu::Product &product) {
   if (product.out.Empty()) return;
+  if (const auto *narrow = dynamic_cast<const NarrowWeights *>(product.prepared))
+    return Multiply(product, *narrow);
   const auto *prepared = dynamic_cast<const PackedWeights *>(product.prepared);
   const PackedMatrix for_one_use = prepared ? PackedMatrix() : PackedMatrix(product.weights, true);
-  const auto groups =
-      prepared && SuitsWinograd(product) ? GroupRows(product.taps, product.out.rows) : std::nullopt;
+  const auto groups = prepared && prepared->may_use_winograd && SuitsWinograd(product)
+                          ? GroupRows(product.taps, product.out.rows)
+                          : std::nullopt;
   Multiply({.taps = product.taps,
             .weights = prepared ? &prepared->packed : &for_one_use,
             .groups = groups ? &*groups : nullptr,
@@ -83,7 +90,13 @@ void Run(const cu::MatMul &matmul) {
   }
 }
 
-std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights) {
+std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights,
+                                                    std::span<const int32> spans) {
+  const Precision precision = ActiveDevice().precision;
+  const auto fits = [](int32 span) { return span > 0 && span <= kLongestSpan; };
+  if (precision != Precision::kFp32 && !spans.empty() &&
+      std::all_of(spans.begin(), spans.end(), fits))
+    return std::make_unique<NarrowWeights>(weights, spans, ChosenDot(precision));
   return std::make_unique<PackedWeights>(weights);
 }
 

@@ -118,19 +118,67 @@ HWY_INLINE Vec PlusScaled(Vec value, float beta, At at, const float *out) {
   return beta == 0 ? value : hn::MulAdd(Splat(beta), at.Load(out), value);
 }
 
-// Highway's functions hold only within a domain. These hold for all floats, and pass NaN on.
+// These functions hold for all floats, to a few units in the last place, and pass NaN on.
 
 /// The cost of one of them, in elements moved.
 inline constexpr int64 kExpCost = 4;
 
-HWY_INLINE Vec ExpOf(Vec x) {
-  const Vec y = hn::Exp(Floats(), hn::Clamp(x, Splat(-105), Splat(104)));
-  return hn::IfThenElse(hn::IsNaN(x), x, y);
+/// The larger of the two, or NaN if x is. x86 keeps the second operand if either is NaN.
+HWY_INLINE Vec AtLeast(Vec x, Vec floor) {
+  return HWY_ARCH_X86 && kLanes >= 8 ? hn::Max(floor, x) : hn::IfThenElse(x < floor, floor, x);
 }
 
+HWY_INLINE Vec AtMost(Vec x, Vec ceiling) {
+  return HWY_ARCH_X86 && kLanes >= 8 ? hn::Min(ceiling, x)
+                                     : hn::IfThenElse(x > ceiling, ceiling, x);
+}
+
+/// Adding this rounds a small float to an integer, which then stands in the low bits.
+inline constexpr float kRounder = 0x1.8p23f;
+
+/// x * 2^n, for a whole n of at most 250 in size.
+HWY_INLINE Vec TimesPowerOfTwo(Vec x, Vec n) {
+#if HWY_TARGET == HWY_AVX3
+  return Vec{_mm512_maskz_scalef_ps(0xffff, x.raw, n.raw)};
+#else
+  const auto power = [](Vec biased) HWY_ATTR {
+    return hn::BitCast(Floats(),
+                       hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased)));
+  };
+  const Vec bias = Splat(kRounder + 127);
+  const Vec half = hn::MulAdd(n, Splat(0.5f), bias);
+  return x * power(half) * power(n - (half - bias) + bias);
+#endif
+}
+
+/// e^x = 2^n * (1 + rest), where n is the whole number nearest to x / ln 2.
+struct SplitExp {
+  HWY_INLINE explicit SplitExp(Vec x)
+      : n(hn::MulAdd(x, Splat(1.44269504f), Splat(kRounder)) - Splat(kRounder)) {
+    // ln 2 in two parts, of which the first has so few bits that its product is exact.
+    const Vec r = hn::MulAdd(n, Splat(2.12194440e-4f), hn::MulAdd(n, Splat(-0.693359375f), x));
+    Vec series = hn::MulAdd(r, Splat(1.0f / 5040), Splat(1.0f / 720));
+    series = hn::MulAdd(series, r, Splat(1.0f / 120));
+    series = hn::MulAdd(series, r, Splat(1.0f / 24));
+    series = hn::MulAdd(series, r, Splat(1.0f / 6));
+    series = hn::MulAdd(series, r, Splat(0.5f));
+    rest = hn::MulAdd(series, r * r, r);
+  }
+
+  Vec n, rest;
+};
+
+HWY_INLINE Vec ExpOf(Vec x) {
+  const SplitExp e(AtMost(AtLeast(x, Splat(-105)), Splat(104)));
+  return TimesPowerOfTwo(e.rest + Splat(1), e.n);
+}
+
+/// (e^2x - 1) / (e^2x + 1), with a numerator that stays accurate near 0.
 HWY_INLINE Vec TanhOf(Vec x) {
-  const Vec y = hn::Tanh(Floats(), hn::Clamp(x, Splat(-20), Splat(20)));
-  return hn::IfThenElse(hn::IsNaN(x), x, y);
+  const SplitExp e(AtMost(AtLeast(x + x, Splat(-40)), Splat(40)));
+  const Vec power = TimesPowerOfTwo(Splat(1), e.n);
+  const Vec less_one = hn::MulAdd(power, e.rest, power - Splat(1));
+  return less_one / (less_one + Splat(2));
 }
 
 HWY_INLINE Vec SigmoidOf(Vec x) { return Splat(1) / (Splat(1) + ExpOf(hn::Neg(x))); }

@@ -41,8 +41,23 @@ void NaturalGradient::ListAlphas(Fields &fields) {
   fields.Optional("alpha-out", kSameToken, &alpha_out, kNonNegative);
 }
 
+void WeightedComponent::Widen() {
+  if (stored_) weights_ = std::exchange(stored_, std::nullopt)->Widened();
+}
+
+void WeightedComponent::ListWeights(Fields &fields, std::string_view name, std::string_view token) {
+  if (fields.Writer() != nullptr && storage_ != Storage::kFloat32)
+    return StoredWeights(HostMirror(weights_).View(), storage_).Write(*fields.Writer());
+  if (fields.Reader() != nullptr && (stored_ = StoredWeights::ReadIfNext(*fields.Reader()))) {
+    weights_ = CuMatrix::ShapeOnly(stored_->NumRows(), stored_->NumCols());
+    if (!keeps_stored_) Widen();
+    return;
+  }
+  fields.Parameter(name, token, &weights_);
+}
+
 void WeightedComponent::ListWeightsAndBias(Fields &fields, std::string_view weights_token) {
-  fields.Parameter("linear-params", weights_token, &weights_);
+  ListWeights(fields, "linear-params", weights_token);
   fields.Parameter("bias", "<BiasParams>", &bias_);
 }
 
@@ -183,7 +198,7 @@ class LinearComponent final : public ComponentImpl<LinearComponent, DenseCompone
  private:
   void ListFields(Fields &fields) override {
     ListUpdateOptions(fields);
-    fields.Parameter("params", "<Params>", &weights_);
+    ListWeights(fields, "params", "<Params>");
     ListConstraint(fields);
     fields.Optional("use-natural-gradient", "<UseNaturalGradient>", &natural_.enabled);
     natural_.ListRanks(fields);

@@ -2,6 +2,7 @@
 
 #include "nnet/components/common.h"
 #include "nnet/convolution.h"
+#include "nnet/stored-weights.h"
 
 namespace nnetkit {
 
@@ -38,10 +39,22 @@ class WeightedComponent : public ComponentBase {
   LinearMap Map() const { return {weights_, bias_}; }
   /// If the component is Map() as such a convolution of its taps.
   virtual std::optional<Convolution> AsConvolution() const { return std::nullopt; }
-  /// For when a prepared model has taken the weights over. Only their shape remains.
+
+  /// The form in which Write gives the weights.
+  void SetStorage(Storage storage) { storage_ = storage; }
+
+  // For a model that is being prepared for inference, so that it never holds all weights twice.
+
+  /// Before Read: weights that are stored narrow stay so, and have only a shape until Widen.
+  void KeepStoredForm() { keeps_stored_ = true; }
+  void Widen();
+  /// For when the weights have been taken over. Only their shape remains.
   void DropWeights() { weights_ = CuMatrix::ShapeOnly(weights_.NumRows(), weights_.NumCols()); }
+  /// For a component that the planner cannot see into: prepares the product within it.
+  virtual void PrepareOwnProduct() {}
 
  protected:
+  void ListWeights(Fields &fields, std::string_view name, std::string_view token);
   void ListWeightsAndBias(Fields &fields, std::string_view weights_token = "<LinearParams>");
   /// Takes the weights, and from the last column the bias, of the file `matrix=`, if there is one.
   bool LoadWeights(ConfigLine &line, bool has_bias);
@@ -52,6 +65,11 @@ class WeightedComponent : public ComponentBase {
 
   CuMatrix weights_;
   CuVector bias_;
+
+ private:
+  Storage storage_ = Storage::kFloat32;
+  bool keeps_stored_ = false;
+  std::optional<StoredWeights> stored_;
 };
 
 }  // namespace nnetkit

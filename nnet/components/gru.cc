@@ -8,7 +8,7 @@
 namespace nnetkit {
 namespace {
 
-class GruComponent : public ComponentBase {
+class GruComponent : public WeightedComponent {
  public:
   int32 OutputDim() const final { return 2 * cells_; }
   uint32 Properties() const final {
@@ -132,12 +132,17 @@ class GruNonlinearityComponent final
 
   int32 InputDim() const override { return 3 * cells_ + (IsProjected() ? 2 : 1) * recurrent_dim_; }
 
+  void PrepareOwnProduct() override {
+    prepared_ = cu::PrepareWeights(weights_, {&recurrent_dim_, 1});
+    DropWeights();
+  }
+
  private:
   void ListFields(Fields &fields) override {
     ListUpdateOptions(fields);
     fields.Required("cell-dim", "<CellDim>", &cells_, kPositive);
     fields.Optional("recurrent-dim", "<RecurrentDim>", &recurrent_dim_, kPositive);
-    fields.Parameter("w_h", "<w_h>", &weights_);
+    ListWeights(fields, "w_h", "<w_h>");
     ListTrainingFields(fields);
     natural_.ListRanks(fields);
     fields.Optional("update-period", "<UpdatePeriod>", &natural_.update_period, kPositive);
@@ -162,7 +167,10 @@ class GruNonlinearityComponent final
   int32 ResetDim() const override { return recurrent_dim_; }
 
   void SetRecurrentTerm(CuConstView in, CuView term) const override {
-    ApplyLinearMap({weights_}, GatedState(in), term);
+    const CuMatrix gated = GatedState(in);
+    const MappedRows taps[] = {{gated}};
+    cu::Run(cu::Product{
+        taps, prepared_ ? prepared_->View() : weights_.View(), prepared_.get(), {}, term});
   }
 
   void BackpropRecurrentTerm(const BackpropArgs &args, CuConstView term_deriv,
@@ -193,7 +201,7 @@ class GruNonlinearityComponent final
   }
 
   int32 recurrent_dim_ = kAutomatic;
-  CuMatrix weights_;
+  std::shared_ptr<const cu::PreparedWeights> prepared_;
 };
 
 /// The input is (z, h_in, c_prev), and the recurrent term is w * c_prev, with w a vector.
@@ -213,7 +221,7 @@ class OutputGruNonlinearityComponent final
   void ListFields(Fields &fields) override {
     ListUpdateOptions(fields);
     fields.Required("cell-dim", "<CellDim>", &cells_, kPositive);
-    fields.Parameter("w_h", "<w_h>", &weights_);
+    fields.Parameter("w_h", "<w_h>", &diagonal_);
     ListTrainingFields(fields);
     fields.Optional("rank", "<Rank>", &natural_.rank_in, kPositive);
     fields.Optional("update-period", "<UpdatePeriod>", &natural_.update_period, kPositive);
@@ -221,31 +229,32 @@ class OutputGruNonlinearityComponent final
 
   void Initialize(ConfigLine &line, RandomEngine &random) override {
     InitializeAverages();
-    weights_ = Gaussian{}.WithOptions(line, "param").DrawVector(cells_, random);
+    diagonal_ = Gaussian{}.WithOptions(line, "param").DrawVector(cells_, random);
   }
 
   void Finish() override {
     GruComponent::Finish();
-    CheckLength("w_h", weights_.Size(), cells_);
+    CheckLength("w_h", diagonal_.Size(), cells_);
   }
 
   int32 ResetDim() const override { return 0; }
 
   void SetRecurrentTerm(CuConstView in, CuView term) const override {
-    cu::Run(cu::Multiply{.a = PreviousCell(in), .b = weights_.View().AsRows(in.rows), .out = term});
+    cu::Run(
+        cu::Multiply{.a = PreviousCell(in), .b = diagonal_.View().AsRows(in.rows), .out = term});
   }
 
   void BackpropRecurrentTerm(const BackpropArgs &args, CuConstView term_deriv,
                              CuView in_deriv) const override {
-    cu::Run(
-        cu::Multiply{term_deriv, weights_.View().AsRows(in_deriv.rows), 1, PreviousCell(in_deriv)});
+    cu::Run(cu::Multiply{term_deriv, diagonal_.View().AsRows(in_deriv.rows), 1,
+                         PreviousCell(in_deriv)});
     if (args.gradient.empty()) return;
     AddChannelDots({cells_}, term_deriv, PreviousCell(args.in_value),
                    RowOf(args.gradient[0].value.View()));
     ShowSamples(args.gradient[0], term_deriv, PreviousCell(args.in_value));
   }
 
-  CuVector weights_;
+  CuVector diagonal_;
 };
 
 template std::unique_ptr<Component> MakeComponent<GruNonlinearityComponent>();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "nnet/components/common.h"
+#include "nnet/pools-moments.h"
 
 namespace nnetkit {
 namespace {
@@ -33,7 +34,7 @@ void SumCovers(const Rows &rows, CuConstView out_deriv, CuView in_deriv) {
 
 /// Extraction and pooling as one step, straight from the frames. It needs no matrix of squares,
 /// and its variance is accurate whatever the mean. Only the planner makes one.
-class PooledMoments final : public ComponentImpl<PooledMoments> {
+class PooledMoments final : public ComponentImpl<PooledMoments>, public PoolsMoments {
  public:
   static constexpr std::string_view kType = "PooledMoments";
 
@@ -46,7 +47,7 @@ class PooledMoments final : public ComponentImpl<PooledMoments> {
   std::optional<Window> GetWindow() const override { return window_; }
 
   void Propagate(const PropagateArgs &args) const override {
-    if (log_counts_ > 0) WriteLogCounts(args.rows.ranges, args.out.ColRange(0, log_counts_));
+    WriteLogCounts([&](int32 r) { return args.rows.ranges[r].Size(); }, args.out);
     if (!second_) {
       CuMatrix variance(args.out.rows, dim_, Init::kUndefined);
       return cu::Run(cu::RangeMoments{args.rows.device_ranges, args.in, Mean(args.out), variance});
@@ -54,6 +55,15 @@ class PooledMoments final : public ComponentImpl<PooledMoments> {
     const CuView variance = args.out.ColRange(log_counts_ + dim_, dim_);
     cu::Run(cu::RangeMoments{args.rows.device_ranges, args.in, Mean(args.out), variance});
     cu::Run(cu::FinishMoments{*second_, Mean(args.out), variance});
+  }
+
+  void PropagateMoments(const WindowMoments &moments, CuView out) const override {
+    WriteLogCounts([&](int32 r) { return moments.counts[r]; }, out);
+    Upload(moments.means, Mean(out));
+    if (!second_) return;
+    const CuView variance = out.ColRange(log_counts_ + dim_, dim_);
+    Upload(moments.variances, variance);
+    cu::Run(cu::FinishMoments{*second_, Mean(out), variance});
   }
 
   void Backprop(const BackpropArgs &args) const override {
@@ -86,13 +96,14 @@ class PooledMoments final : public ComponentImpl<PooledMoments> {
     return out.ColRange(log_counts_, dim_);
   }
 
-  static void WriteLogCounts(std::span<const IndexRange> ranges, CuView out) {
-    Matrix logs(out.rows, out.cols, Init::kUndefined);
+  void WriteLogCounts(const auto &count_of_row, CuView out) const {
+    if (log_counts_ == 0) return;
+    Matrix logs(out.rows, log_counts_, Init::kUndefined);
     for (int32 r = 0; r < out.rows; ++r) {
       for (BaseFloat &value : logs.Row(r))
-        value = std::log(static_cast<BaseFloat>(ranges[r].Size()));
+        value = std::log(static_cast<BaseFloat>(count_of_row(r)));
     }
-    Upload(logs, out);
+    Upload(logs, out.ColRange(0, log_counts_));
   }
 
   int32 dim_;
@@ -107,7 +118,8 @@ class PooledMoments final : public ComponentImpl<PooledMoments> {
 /// output-stddevs, deviations take the place of the mean squares.
 /// Config:  input-dim=3001 left-context=0 right-context=10000 [input-period=1]
 ///          [num-log-count-features=0] [output-stddevs=false] [variance-floor=1e-10]
-class StatisticsPoolingComponent final : public ComponentImpl<StatisticsPoolingComponent> {
+class StatisticsPoolingComponent final : public ComponentImpl<StatisticsPoolingComponent>,
+                                         public PoolsMoments {
  public:
   static constexpr std::string_view kType = "StatisticsPoolingComponent";
 
@@ -123,6 +135,14 @@ class StatisticsPoolingComponent final : public ComponentImpl<StatisticsPoolingC
     SumRanges(args.rows.device_ranges, args.in, sums);
     cu::Run(cu::MomentsFromSums{second_, log_counts_, sums, args.out});
     Remember(args, std::move(sums));
+  }
+
+  void PropagateMoments(const WindowMoments &moments, CuView out) const override {
+    Matrix sums = moments.means;
+    for (int32 r = 0; r < out.rows; ++r) {
+      for (BaseFloat &value : sums.Row(r)) value *= static_cast<BaseFloat>(moments.counts[r]);
+    }
+    cu::Run(cu::MomentsFromSums{second_, log_counts_, CuMatrix(sums), out});
   }
 
   void Backprop(const BackpropArgs &args) const override {

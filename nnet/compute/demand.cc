@@ -22,7 +22,7 @@ IndexRange TimesOfInterest(const Graph &graph, const SequenceShape &shape) {
 
 class DemandFinder {
  public:
-  DemandFinder(const Graph &graph, const SequenceShape &shape, const std::vector<FrameSet> &known)
+  DemandFinder(const Graph &graph, const SequenceShape &shape, const Known &known)
       : graph_(graph),
         shape_(shape),
         known_(known),
@@ -31,7 +31,7 @@ class DemandFinder {
         demand_(graph.steps.size()),
         asked_(graph.steps.size()) {}
 
-  std::vector<StepDemand> Find() && {
+  Demand Find() && {
     for (const int32 output : graph_.outputs) {
       asked_[output] = FrameSet(shape_.outputs);
       RequireInput(output, asked_[output]);
@@ -80,7 +80,7 @@ class DemandFinder {
   /// What has been asked of a step since the last call, and is not yet provided for.
   FrameSet TakeAsked(int32 s) {
     const FrameSet fresh = std::exchange(asked_[s], {}) - demand_[s].frames;
-    return known_.empty() ? fresh : fresh - known_[s];
+    return known_.frames.empty() ? fresh : fresh - known_.frames[s];
   }
 
   /// Passes only new frames round the loop, so the work is in proportion to the length.
@@ -106,6 +106,7 @@ class DemandFinder {
 
   void Settle(int32 s) {
     StepDemand &demand = demand_[s];
+    if (!known_.frames.empty()) demand.known = known_.frames[s];
     demand.input_frames = InputFrames(s);
     ForEachUse(s, demand.input_frames, [&](const Read &read, const FrameSet &used) {
       asked_[read.step] |= read.time.Image(used);
@@ -122,6 +123,11 @@ class DemandFinder {
       return whole;
     }
     if (!step.GetWindow()) return demand_[s].frames;
+    const auto summed = known_.summed_until.find(s);
+    if (summed != known_.summed_until.end() && !demand_[s].frames.Empty()) {
+      const int32 end = WindowAt(*step.GetWindow(), demand_[s].frames.Extent().end - 1).end;
+      return FrameSet(IndexRange{std::min(summed->second, end), end}) & existence_.OfInput(step);
+    }
     FrameSet covered;
     demand_[s].frames.ForEach([&](int32 t) {
       const IndexRange times = WindowAt(*step.GetWindow(), t);
@@ -165,18 +171,17 @@ class DemandFinder {
 
   const Graph &graph_;
   const SequenceShape &shape_;
-  const std::vector<FrameSet> &known_;
+  const Known &known_;
   IndexRange times_;
   Existence existence_;
-  std::vector<StepDemand> demand_;
+  Demand demand_;
   std::vector<FrameSet> asked_;
   std::unordered_map<const Expr *, FrameSet> first_argument_exists_;
 };
 
 }  // namespace
 
-std::vector<StepDemand> FindDemand(const Graph &graph, const SequenceShape &shape,
-                                   const std::vector<FrameSet> &known) {
+Demand FindDemand(const Graph &graph, const SequenceShape &shape, const Known &known) {
   return DemandFinder(graph, shape, known).Find();
 }
 

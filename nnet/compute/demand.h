@@ -30,11 +30,25 @@ struct StepDemand {
   FrameSet input_frames;
   /// For each Read of the step, in order, the part of `input_frames` at which it is used.
   std::vector<FrameSet> reads;
+  /// In a stream: the times whose rows come from the call before, and those that go to the next.
+  FrameSet known;
+  FrameSet kept;
 };
 
-/// `known`, if not empty, gives each step's frames that an earlier call has computed.
+/// One for each step.
+using Demand = std::vector<StepDemand>;
+
+/// What the earlier calls of a stream have left.
+struct Known {
+  /// For each step, the frames that need no computing.
+  std::vector<FrameSet> frames;
+  /// For the steps whose windows are running sums: the first time of input that is not yet in them.
+  std::map<int32, int32> summed_until;
+
+  auto operator<=>(const Known &) const = default;
+};
+
 /// Throws, with the cause, if the outputs cannot be computed.
-std::vector<StepDemand> FindDemand(const Graph &graph, const SequenceShape &shape,
-                                   const std::vector<FrameSet> &known = {});
+Demand FindDemand(const Graph &graph, const SequenceShape &shape, const Known &known = {});
 
 }  // namespace nnetkit

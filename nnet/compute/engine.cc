@@ -9,6 +9,7 @@
 #include "matrix/log.h"
 #include "matrix/text.h"
 #include "nnet/compute/optimize.h"
+#include "nnet/compute/prepare.h"
 #include "nnet/limits.h"
 
 namespace nnetkit {
@@ -89,6 +90,7 @@ Engine::Engine(Model model, ComputeOptions options)
   CheckOptions(options_);
   WarnOfMissingStats(model_.nnet, graph_);
   if (options_.optimize) OptimizeForInference(graph_, &model_.nnet);
+  PrepareCalls(graph_, model_.nnet);
   const int32 dim = graph_.Output().dim;
   if (options_.use_priors) log_priors_ = CuVector(LogPriors(model_, dim));
   if (options_.acoustic_scale != 1)
@@ -157,6 +159,23 @@ Value Engine::RunBatch(Runner &runner, std::span<const Piece> pieces,
   } catch (const SequenceError &error) {
     throw SequenceError(owners[error.Sequence()], error.what());
   }
+}
+
+const StreamMoves &Engine::Moves() const {
+  const std::scoped_lock lock(moves_mutex_);
+  const DeviceScope scope(device_);
+  return moves_ ? *moves_ : moves_.emplace(graph_, options_.frame_subsampling_factor);
+}
+
+Value Engine::Continue(std::span<const Piece> pieces, const Runner::Demands &demands,
+                       Carry &carry) const {
+  const auto run = [&](Runner &runner) {
+    const int64 before = runner.NumPlansMade();
+    Value output = std::move(runner.Continue(Minibatch(graph_, pieces), demands, carry)[0]);
+    plans_made_ += runner.NumPlansMade() - before;
+    return PostProcess(std::move(output));
+  };
+  return runners_.With(run, graph_);
 }
 
 Value Engine::PostProcess(Value output) const {

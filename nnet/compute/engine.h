@@ -8,6 +8,7 @@
 #include "cudamatrix/active-device.h"
 #include "nnet/compute/runner.h"
 #include "nnet/compute/spares.h"
+#include "nnet/compute/stream-moves.h"
 #include "nnet/model-file.h"
 #include "nnet/prepared-model.h"
 
@@ -52,10 +53,17 @@ class Engine {
   /// utterance each piece is of, and that number is the one in a SequenceError.
   HostRows Run(std::span<const Piece> pieces, std::span<const int32> owners) const;
 
-  /// Applies the priors, the acoustic scale and the exponential.
-  Value PostProcess(Value output) const;
+  /// Throws, with the reason, if the model cannot stream.
+  const StreamMoves &Moves() const;
+  /// One minibatch of streams.
+  Value Continue(std::span<const Piece> pieces, const Runner::Demands &demands, Carry &carry) const;
+
+  /// How many plans it has had to make for streams.
+  int64 NumPlansMade() const { return plans_made_; }
 
  private:
+  /// Applies the priors, the acoustic scale and the exponential.
+  Value PostProcess(Value output) const;
   Value RunBatch(Runner &runner, std::span<const Piece> pieces,
                  std::span<const int32> owners) const;
   HostRows RunInBatches(Runner &runner, std::span<const Piece> pieces,
@@ -72,6 +80,9 @@ class Engine {
   /// Of a minibatch, with the context of its pieces. It falls when memory runs out.
   mutable std::atomic<int64> most_frames_;
   Spares<Runner> runners_;
+  mutable std::atomic<int64> plans_made_ = 0;
+  mutable std::mutex moves_mutex_;
+  mutable std::optional<StreamMoves> moves_;
 };
 
 /// Warns of each component that the graph needs statistics of, and that has none.

@@ -29,7 +29,8 @@ Executor::Executor(const Graph &graph, const Plan &plan, Options options,
   }
 }
 
-std::vector<Value> Executor::Forward(const Value &features, const Value &ivectors) {
+std::vector<Value> Executor::Forward(const Value &features, const Value &ivectors, Carry *carry) {
+  carry_ = carry;
   for (const Group &group : graph_.groups) {
     const Step &step = graph_.steps[group.steps.begin];
     if (step.Is<op::Features>() || step.Is<op::Ivector>()) {
@@ -43,13 +44,6 @@ std::vector<Value> Executor::Forward(const Value &features, const Value &ivector
   return outputs;
 }
 
-Value Executor::Continue(const Value &features, const Value &ivectors, std::vector<Value> &known) {
-  known_ = &known;
-  Value output = Forward(features, ivectors)[0];
-  known = std::move(values_);
-  return output;
-}
-
 void Executor::RunGroup(const Group &group) {
   const int32 first = group.steps.begin;
   const Step &step = graph_.steps[first];
@@ -60,25 +54,26 @@ void Executor::RunGroup(const Group &group) {
     ReleaseSourcesOf(group);
     if (step.Is<op::Copy>()) {
       values_[first] = std::move(in);
-      return;
+      return SaveKeptRows(first);
     }
     const uint32 properties = step.GetComponent()->Properties();
     const bool in_place = (properties & kPropagateInPlace) != 0 && in.IsSoleOwner() &&
                           step.dim == in.view.cols &&
                           !(options_.backward && (properties & kBackpropNeedsInput) != 0);
     values_[first] = in_place ? in : Value(planned.NumRows(), step.dim);
-    return RunComponent(first, 0, in, values_[first]);
+    RunComponent(first, 0, in, values_[first]);
+    return SaveKeptRows(first);
   }
 
   for (int32 s = first; s < group.steps.end; ++s) {
     values_[s] = Value(plan_.steps[s].NumRows(), graph_.steps[s].dim);
-    if (const int32 rows = plan_.steps[s].known_rows; rows > 0) {
-      cu::Run(cu::Axpby{.in = (*known_)[s].view, .out = values_[s].view.RowRange(0, rows)});
-    }
+    if (const int32 rows = plan_.steps[s].known_rows; rows > 0)
+      carry_->Load(s, values_[s].view.RowRange(0, rows));
   }
   for (size_t slice = 0; slice < planned.slices.size(); ++slice) {
     for (int32 s = first; s < group.steps.end; ++s) RunSlice(s, slice);
   }
+  for (int32 s = first; s < group.steps.end; ++s) SaveKeptRows(s);
   ReleaseSourcesOf(group);
 }
 
@@ -116,10 +111,17 @@ void Executor::RunProduct(int32 s, IndexRange rows, CuView out) const {
 void Executor::RunComponent(int32 s, size_t slice, const Value &in, const Value &out) {
   const Step &step = graph_.steps[s];
   Trace *trace = traces_[s].empty() ? nullptr : &traces_[s][slice];
+  Rows rows = RowsOf(s, slice);
+  std::vector<Frame> at_true_times;
+  if (carry_ != nullptr) {
+    if (carry_->Pool(s, plan_.steps[s], in.view, out.view)) return;
+    for (const auto [n, t] : rows.frames) at_true_times.push_back({n, t + carry_->Origin(n)});
+    rows.frames = at_true_times;
+  }
   try {
     step.GetComponent()->Propagate({.in = in.view,
                                     .out = out.view,
-                                    .rows = RowsOf(s, slice),
+                                    .rows = rows,
                                     .training = options_.training,
                                     .memo = trace != nullptr ? &trace->memo : nullptr,
                                     .peers = options_.peers});
@@ -172,8 +174,12 @@ void Executor::Assemble(int32 s, IndexRange rows, CuView into) const {
   }
 }
 
+void Executor::SaveKeptRows(int32 s) const {
+  if (const IndexList kept = plan_.steps[s].kept; kept.Size() > 0)
+    carry_->Save(s, {values_[s].view, plan_[kept]});
+}
+
 void Executor::ReleaseSourcesOf(const Group &group) {
-  if (known_ != nullptr) return;
   for (int32 s = group.steps.begin; s < group.steps.end; ++s) {
     ForEachRead(graph_.steps[s], [&](const Read &read) {
       if (last_reader_[read.step] == s) values_[read.step] = {};

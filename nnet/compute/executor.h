@@ -31,6 +31,20 @@ struct Value {
   CuView view;
 };
 
+/// What the sequences of a minibatch, which are streams, carry from one call to the next.
+class Carry {
+ public:
+  virtual ~Carry() = default;
+
+  /// Fills in a step's known rows, and takes its kept ones. Both are by sequence and then time.
+  virtual void Load(int32 step, CuView known) = 0;
+  virtual void Save(int32 step, const MappedRows &kept) = 0;
+  /// Computes the step and returns true, if its window is a running sum.
+  virtual bool Pool(int32 step, const PlannedStep &planned, CuConstView in, CuView out) = 0;
+  /// The true time of the sequence's t = 0.
+  virtual int32 Origin(int32 sequence) const = 0;
+};
+
 /// One run of a plan. The graph and the plan must outlive it.
 class Executor {
  public:
@@ -46,11 +60,7 @@ class Executor {
            std::span<const uint64> seeds = {});
 
   /// The features and the i-vectors are laid out as Planner::Make says.
-  std::vector<Value> Forward(const Value &features, const Value &ivectors);
-
-  /// As Forward, for a plan from Planner::Continue. `known` gives each step's known rows, and
-  /// receives all of its rows.
-  Value Continue(const Value &features, const Value &ivectors, std::vector<Value> &known);
+  std::vector<Value> Forward(const Value &features, const Value &ivectors, Carry *carry);
 
   void StoreStats(Nnet &nnet) const;
   Value Backward(std::vector<Value> output_derivs, Gradients &gradients, bool want_features_deriv);
@@ -71,6 +81,7 @@ class Executor {
   const PlannedRead *PlainRead(int32 s) const;
   Value AssembledInput(int32 s, IndexRange rows) const;
   void Assemble(int32 s, IndexRange rows, CuView into) const;
+  void SaveKeptRows(int32 s) const;
   void ReleaseSourcesOf(const Group &group);
   Rows RowsOf(int32 s, size_t slice) const;
   IndexRange OutputRows(int32 s, size_t slice) const;
@@ -85,7 +96,7 @@ class Executor {
   Options options_;
   std::vector<Value> values_;
   std::vector<int32> last_reader_;
-  std::vector<Value> *known_ = nullptr;
+  Carry *carry_ = nullptr;
   std::vector<std::vector<Trace>> traces_;
   std::vector<std::vector<uint64>> seeds_;
   std::vector<Value> derivs_;

@@ -42,7 +42,8 @@ class FrameSet {
   FrameSet &operator|=(const FrameSet &other);
   FrameSet operator&(const FrameSet &other) const;
   FrameSet operator-(const FrameSet &other) const;
-  bool operator==(const FrameSet &other) const = default;
+  /// The order means nothing, but lets a set be a key.
+  auto operator<=>(const FrameSet &other) const = default;
   FrameSet Shifted(int32 by) const;
   /// The members that equal `phase`, modulo `period`.
   FrameSet EveryNth(int32 period, int32 phase = 0) const;

@@ -37,13 +37,11 @@ class RowTable {
 class PlanBuilder {
  public:
   PlanBuilder(const Graph &graph, bool backward, std::span<const SequenceShape> shapes,
-              std::vector<const std::vector<StepDemand> *> demands,
-              std::span<const std::vector<int32>> known)
+              std::vector<const Demand *> demands)
       : graph_(graph),
         backward_(backward),
         shapes_(shapes),
         demands_(std::move(demands)),
-        known_(known),
         steps_(graph.steps.size()),
         tables_(graph.steps.size()) {}
 
@@ -51,8 +49,7 @@ class PlanBuilder {
     for (const Group &group : graph_.groups) {
       const IndexRange steps = group.steps;
       for (int32 s = steps.begin; s < steps.end; ++s) {
-        steps_[s].frames =
-            ListFrames([&](int32 n) -> const FrameSet & { return Demand(n, s).frames; });
+        steps_[s].frames = ListFrames([&](int32 n) -> const FrameSet & { return Of(n, s).frames; });
       }
       if (group.IsLoop()) SliceLoop(group);
       for (int32 s = steps.begin; s < steps.end; ++s) FillTable(s);
@@ -63,16 +60,15 @@ class PlanBuilder {
 
  private:
   int32 NumSequences() const { return static_cast<int32>(shapes_.size()); }
-  const StepDemand &Demand(int32 sequence, int32 s) const { return (*demands_[sequence])[s]; }
+  const StepDemand &Of(int32 sequence, int32 s) const { return (*demands_[sequence])[s]; }
 
   std::vector<Frame> ListFrames(const auto &frames_of) const {
-    std::vector<Frame> frames;
-    for (int32 n = 0; n < NumSequences(); ++n) {
-      const FrameSet &times = frames_of(n);
-      size_t row = frames.size();
-      frames.resize(RowCount(row + times.Count()));
-      times.ForEach([&](int32 t) { frames[row++] = {n, t}; });
-    }
+    size_t count = 0;
+    for (int32 n = 0; n < NumSequences(); ++n) count += frames_of(n).Count();
+    std::vector<Frame> frames(RowCount(count));
+    Frame *next = frames.data();
+    for (int32 n = 0; n < NumSequences(); ++n)
+      frames_of(n).ForEach([&](int32 t) { *next++ = {n, t}; });
     return frames;
   }
 
@@ -82,7 +78,8 @@ class PlanBuilder {
   void SliceLoop(const Group &loop) {
     const int32 size = std::abs(loop.delay);
     const auto slice_of = [&](Frame f) {
-      return RoundDown(loop.delay < 0 ? f.t : -f.t, size) / size;
+      const int32 t = f.t - shapes_[f.sequence].outputs.first;  // Streams are at different times.
+      return RoundDown(loop.delay < 0 ? t : -t, size) / size;
     };
     const std::span members = std::span(steps_).subspan(loop.steps.begin, loop.steps.Size());
     FrameSet used;
@@ -105,30 +102,34 @@ class PlanBuilder {
 
   void FillTable(int32 s) {
     RowTable &table = tables_[s];
-    const std::span<const int32> known = known_.empty() ? std::span<const int32>() : known_[s];
-    for (int32 n = 0; n < NumSequences(); ++n) {
-      FrameSet times = Demand(n, s).frames;
-      for (const int32 t : known) times.Insert(t);
-      table.AddSequence(times.Extent());
-    }
     int32 row = 0;
-    for (const int32 t : known) table[{0, t}] = row++;
+    for (int32 n = 0; n < NumSequences(); ++n) {
+      const StepDemand &demand = Of(n, s);
+      FrameSet times = demand.known;
+      table.AddSequence((times |= demand.frames).Extent());
+      demand.known.ForEach([&](int32 t) { table[{n, t}] = row++; });
+    }
     steps_[s].known_rows = row;
     for (const Frame frame : steps_[s].frames) table[frame] = row++;
+    std::vector<int32> kept;
+    for (int32 n = 0; n < NumSequences(); ++n)
+      Of(n, s).kept.ForEach([&](int32 t) { kept.push_back(table[{n, t}]); });
+    steps_[s].kept = Append(kept);
   }
 
   void PlanInput(int32 s) {
     const Step &step = graph_.steps[s];
     PlannedStep &planned = steps_[s];
-    std::vector<Frame> pooled;
-    if (step.GetWindow() || step.StageLength()) {
-      pooled = ListFrames([&](int32 n) { return Demand(n, s).input_frames; });
-      planned.ranges = step.GetWindow() ? WindowRanges(*step.GetWindow(), planned.frames, pooled)
-                                        : StageRanges(s);
+    const bool pools = step.GetWindow() || step.StageLength();
+    if (pools) {
+      planned.input_frames =
+          ListFrames([&](int32 n) -> const FrameSet & { return Of(n, s).input_frames; });
+      planned.ranges = step.GetWindow()
+                           ? WindowRanges(*step.GetWindow(), planned.frames, planned.input_frames)
+                           : StageRanges(s);
       planned.device_ranges = CuArray<IndexRange>(planned.ranges);
     }
-    const std::vector<Frame> &rows =
-        step.GetWindow() || step.StageLength() ? pooled : planned.frames;
+    const std::vector<Frame> &rows = pools ? planned.input_frames : planned.frames;
     if (planned.slices.empty()) planned.slices = {{0, RowCount(rows.size())}};
     size_t number = 0;
     for (const Part &part : step.parts) {
@@ -147,7 +148,7 @@ class PlanBuilder {
   std::vector<IndexRange> StageRanges(int32 s) const {
     std::vector<IndexRange> ranges;
     for (int32 n = 0, row = 0; n < NumSequences(); ++n, row = ranges.back().end) {
-      ranges.push_back({row, row + Demand(n, s).input_frames.Count()});
+      ranges.push_back({row, row + Of(n, s).input_frames.Count()});
     }
     return ranges;
   }
@@ -177,14 +178,29 @@ class PlanBuilder {
     int32 *map = indices_.data() + list.begin;
 
     RowTable &table = tables_[read.step];
+    bool is_always_used = true;
+    for (int32 n = 0; n < NumSequences(); ++n)
+      is_always_used = is_always_used && Of(n, s).reads[number] == Of(n, s).input_frames;
     bool is_identity = true;
-    for (int32 r = 0; r < list.Size(); ++r) {
-      const auto [n, t] = rows[r];
-      const IndexRange distinct = Demand(n, read.step).distinct;
-      const bool is_used = Demand(n, s).reads[number].Contains(t);
-      map[r] =
-          is_used ? table[{n, std::clamp(read.time(t), distinct.begin, distinct.end - 1)}] : kNoRow;
-      is_identity = is_identity && map[r] == r;
+    for (int32 r = 0; r < list.Size();) {
+      const int32 n = rows[r].sequence;
+      const IndexRange distinct = Of(n, read.step).distinct;
+      const FrameSet &used = Of(n, s).reads[number];
+      const auto map_run = [&](const auto &is_used, const auto &time) {
+        for (; r < list.Size() && rows[r].sequence == n; ++r) {
+          const int32 t = rows[r].t;
+          map[r] = is_used(t) ? table[{n, std::clamp(time(t), distinct.begin, distinct.end - 1)}]
+                              : kNoRow;
+          is_identity = is_identity && map[r] == r;
+        }
+      };
+      // Nearly every read is a plain offset, and this loop is most of the time of planning.
+      if (read.time.IsShift() && is_always_used) {
+        map_run([](int32) { return true; },
+                [shift = read.time.Shift()](int32 t) { return t + shift; });
+      } else {
+        map_run([&](int32 t) { return used.Contains(t); }, read.time);
+      }
     }
     if (!is_identity) return list;
     indices_.resize(list.begin);
@@ -217,8 +233,7 @@ class PlanBuilder {
   const Graph &graph_;
   bool backward_;
   std::span<const SequenceShape> shapes_;
-  std::vector<const std::vector<StepDemand> *> demands_;
-  std::span<const std::vector<int32>> known_;
+  std::vector<const Demand *> demands_;
   std::vector<PlannedStep> steps_;
   std::vector<RowTable> tables_;
   std::vector<int32> indices_;
@@ -231,7 +246,7 @@ Plan Planner::Make(std::span<const SequenceShape> sequences) {
     demands_.clear();
     remembered_frames_ = 0;
   }
-  std::vector<const std::vector<StepDemand> *> demands;
+  std::vector<const Demand *> demands;
   for (const SequenceShape &shape : sequences) {
     const auto key = std::bit_cast<std::array<int32, 8>>(shape);
     if (!demands_.contains(key)) {
@@ -241,17 +256,12 @@ Plan Planner::Make(std::span<const SequenceShape> sequences) {
     }
     demands.push_back(&demands_[key]);
   }
-  return PlanBuilder(graph_, backward_, sequences, std::move(demands), {}).Build();
+  return Make(sequences, std::move(demands));
 }
 
-Plan Planner::Continue(const SequenceShape &sequence,
-                       const std::vector<std::vector<int32>> &known) const {
-  std::vector<FrameSet> known_sets(known.size());
-  for (size_t s = 0; s < known.size(); ++s) {
-    for (const int32 t : known[s]) known_sets[s].Insert(t);
-  }
-  const std::vector<StepDemand> demand = FindDemand(graph_, sequence, known_sets);
-  return PlanBuilder(graph_, backward_, {&sequence, 1}, {&demand}, known).Build();
+Plan Planner::Make(std::span<const SequenceShape> sequences,
+                   std::vector<const Demand *> demands) const {
+  return PlanBuilder(graph_, backward_, sequences, std::move(demands)).Build();
 }
 
 }  // namespace nnetkit

@@ -38,7 +38,10 @@ struct PlannedStep {
   std::vector<IndexRange> slices;
   /// The reads that add up to each part.
   std::vector<std::vector<PlannedRead>> parts;
-  /// See Rows::ranges.
+  /// In a stream: the rows that the next call needs, by sequence and then time.
+  IndexList kept;
+  /// For a window or a stage: the rows of its input, and what Rows::ranges says.
+  std::vector<Frame> input_frames;
   std::vector<IndexRange> ranges;
   CuArray<IndexRange> device_ranges;
 
@@ -75,13 +78,13 @@ class Planner {
   /// Throws SequenceError for a sequence that cannot be computed.
   Plan Make(std::span<const SequenceShape> sequences);
 
-  /// For one sequence, some of whose frames are `known`: for each step, its first rows' times.
-  Plan Continue(const SequenceShape &sequence, const std::vector<std::vector<int32>> &known) const;
+  /// For sequences whose demand is known, as that of streams is.
+  Plan Make(std::span<const SequenceShape> sequences, std::vector<const Demand *> demands) const;
 
  private:
   const Graph &graph_;
   bool backward_;
-  std::map<std::array<int32, 8>, std::vector<StepDemand>> demands_;
+  std::map<std::array<int32, 8>, Demand> demands_;
   int64 remembered_frames_ = 0;
 };
 

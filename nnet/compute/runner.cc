@@ -13,27 +13,40 @@ std::vector<Value> Runner::Forward(std::span<const Piece> pieces, std::span<cons
 }
 
 std::vector<Value> Runner::Forward(const Minibatch &batch, std::span<const uint64> seeds) {
+  return Run(batch, {}, seeds, nullptr);
+}
+
+std::vector<Value> Runner::Continue(const Minibatch &batch, const Demands &demands, Carry &carry) {
+  return Run(batch, demands, {}, &carry);
+}
+
+std::vector<Value> Runner::Run(const Minibatch &batch, const Demands &demands,
+                               std::span<const uint64> seeds, Carry *carry) {
   executor_.reset();
-  executor_.emplace(graph_, PlanFor(batch.shapes), options_, seeds);
+  executor_.emplace(graph_, PlanFor(batch.shapes, demands), options_, seeds);
   try {
-    return executor_->Forward(batch.features, batch.ivectors);
+    return executor_->Forward(batch.features, batch.ivectors, carry);
   } catch (...) {
     executor_.reset();  // Its memory may be wanted for a smaller batch.
     throw;
   }
 }
 
-const Plan &Runner::PlanFor(const std::vector<SequenceShape> &shapes) {
-  const auto kept = std::find_if(plans_.begin(), plans_.end(),
-                                 [&](const auto &entry) { return entry.first == shapes; });
+const Plan &Runner::PlanFor(const std::vector<SequenceShape> &shapes, const Demands &demands) {
+  const auto kept = std::find_if(plans_.begin(), plans_.end(), [&](const auto &entry) {
+    return entry.shapes == shapes && entry.demands == demands;
+  });
   if (kept != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, kept);
   } else {
     if (plans_.size() == kMostPlans) plans_.pop_back();
-    plans_.emplace_front(shapes, planner_.Make(shapes));
+    std::vector<const Demand *> given;
+    for (const auto &demand : demands) given.push_back(demand.get());
+    plans_.push_front(
+        {shapes, demands, given.empty() ? planner_.Make(shapes) : planner_.Make(shapes, given)});
     ++plans_made_;
   }
-  return plans_.front().second;
+  return plans_.front().plan;
 }
 
 }  // namespace nnetkit

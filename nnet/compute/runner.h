@@ -21,6 +21,10 @@ class Runner {
   std::vector<Value> Forward(std::span<const Piece> pieces, std::span<const uint64> seeds = {});
   std::vector<Value> Forward(const Minibatch &batch, std::span<const uint64> seeds = {});
 
+  /// As Forward, for streams: each piece comes with its demand.
+  using Demands = std::vector<std::shared_ptr<const Demand>>;
+  std::vector<Value> Continue(const Minibatch &batch, const Demands &demands, Carry &carry);
+
   /// After Forward in training: hands the batch statistics to the graph's network.
   void StoreStats(Nnet &nnet) const { executor_->StoreStats(nnet); }
 
@@ -36,12 +40,20 @@ class Runner {
   int64 NumPlansMade() const { return plans_made_; }
 
  private:
-  const Plan &PlanFor(const std::vector<SequenceShape> &shapes);
+  struct KeptPlan {
+    std::vector<SequenceShape> shapes;
+    Demands demands;
+    Plan plan;
+  };
+
+  const Plan &PlanFor(const std::vector<SequenceShape> &shapes, const Demands &demands);
+  std::vector<Value> Run(const Minibatch &batch, const Demands &demands,
+                         std::span<const uint64> seeds, Carry *carry);
 
   const Graph &graph_;
   Options options_;
   Planner planner_;
-  std::list<std::pair<std::vector<SequenceShape>, Plan>> plans_;  ///< The last used is first.
+  std::list<KeptPlan> plans_;  ///< The last used is first.
   int64 plans_made_ = 0;
   std::optional<Executor> executor_;
 };

@@ -1,42 +1,46 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "nnet/compute/engine.h"
+#include "nnet/compute/running-moments.h"
+#include "nnet/compute/stream-moves.h"
 
 namespace nnetkit {
 
-/// What stands behind a Stream: the recent features, and each step's recent rows.
+/// What stands behind a Stream. A copy is cheap: a call works on one, so that if it fails, nothing
+/// has changed.
 class StreamState {
  public:
   StreamState(std::shared_ptr<const Engine> engine, ConstVectorView ivector);
 
-  Matrix Accept(ConstMatrixView frames);
-  Matrix Finish();
+  void SetIvector(ConstVectorView ivector);
+
+  struct Arrival {
+    StreamState *stream = nullptr;
+    ConstMatrixView frames;
+    bool ends = false;
+  };
+
+  /// Each stream's new outputs. Throws SequenceError with an arrival's place.
+  static std::vector<Matrix> Advance(std::span<const Arrival> arrivals);
 
  private:
-  void AppendFeatures(ConstMatrixView frames);
-  /// The outputs not yet given, up to time `last`, from an input that exists before `input_end`.
-  Matrix Advance(int32 last, int32 input_end);
-  void KeepRecentRows(const Plan &plan);
-  int32 LastOutput() const;
+  class Batch;
+
+  void Check(const Arrival &arrival, const Engine &engine) const;
+  void ForgetOldFrames();
 
   std::shared_ptr<const Engine> engine_;
-  const Graph &graph_;
-  int32 factor_;
   Vector ivector_;
-  /// For each step, how far before an output it may be read; and for the features, how far after.
-  std::vector<int32> history_;
-  int32 input_history_ = 0;
-  int32 lookahead_ = 0;
-
-  int32 received_ = 0;
-  int32 next_output_ = 0;
+  std::shared_ptr<const Phase> phase_;
+  int32 origin_ = 0;  ///< The frame that is t = 0 by the phase's clock.
   bool finished_ = false;
-  Matrix features_;  ///< The last of those received.
-  std::vector<std::vector<int32>> known_times_;
-  std::vector<Value> known_rows_;
+  std::shared_ptr<const Matrix> features_;  ///< The last of those received.
+  std::shared_ptr<const CuVector> known_rows_;
+  std::map<int32, RunningMoments> windows_;  ///< By step.
 };
 
 }  // namespace nnetkit

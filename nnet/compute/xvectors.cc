@@ -30,7 +30,9 @@ bool XvectorExtractor::Accepts(int32 num_frames) const {
 
 void XvectorExtractor::Cut(const Utterance &utterance, std::vector<Piece> &pieces) const {
   const int32 frames = utterance.features.rows;
-  assert(Accepts(frames));
+  if (frames == 0) Fail("it has no frames");
+  if (!Accepts(frames))
+    Fail("it has no chunk of {} frames, which --min-chunk-size asks for", options_.min_chunk_size);
   for (const IndexRange cut : CutFrames(frames, ChunkSize(frames))) {
     const ConstMatrixView chunk = utterance.features.RowRange(cut.begin, cut.Size());
     if (!options_.pad_input && chunk.rows < options_.min_chunk_size) continue;

@@ -6,13 +6,6 @@
 
 namespace nnetkit {
 
-/// Each has the meaning of the flag of the same name.
-struct XvectorOptions {
-  int32 chunk_size = -1;
-  int32 min_chunk_size = 100;
-  bool pad_input = true;
-};
-
 class XvectorExtractor {
  public:
   /// Throws if the options are out of range, or the network has no output for a whole utterance.

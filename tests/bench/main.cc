@@ -25,7 +25,7 @@ void Bench(CommandLine &command) {
                "Run only the rows whose \"heading: name\" holds this text");
   command.Flag("use-gpu", device.use_gpu, Role::kText, "yes, no, optional or wait");
   command.Flag("precision", device.precision, Role::kText,
-               "Of the GPU's matrix products: fp32, tf32 or bf16");
+               "Of matrix products: fp32, bf16, tf32 (GPU) or int8 (CPU)");
   command.Flag("num-threads", device.num_threads, "0 for the cores that the process may use");
   command.Flag("print-config", network, Role::kText,
                "Only print the config of this benchmark network");

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int32 kFrames = 1050;
 constexpr int32 kFeatureDim = 40;
-constexpr int32 kStreamPiece = 30;
+constexpr int32 kFramesToSettle = 126;
 constexpr int32 kTrainingFrames = 150;
 
 std::string Rate(int64 frames, const Work &work) {
@@ -47,15 +47,16 @@ std::string Chunked(const Network &network, ConstMatrixView features, int32 coun
   return Rate(int64{count} * features.rows, [&] { ComputeFrameOutputs(engine, utterances); });
 }
 
-std::string Streamed(const Network &network, ConstMatrixView features) {
+/// In their steady state.
+std::string Streamed(const Network &network, ConstMatrixView features, int32 count, int32 piece) {
   const auto engine =
       std::make_shared<Engine>(Model{test::NnetFromConfig(network.config)}, network.options);
-  return Rate(features.rows, [&] {
-    StreamState stream(engine, {});
-    for (int32 t = 0; t < features.rows; t += kStreamPiece)
-      stream.Accept(features.RowRange(t, kStreamPiece));
-    stream.Finish();
-  });
+  std::vector<StreamState> streams(count, StreamState(engine, {}));
+  std::vector<StreamState::Arrival> arrivals(count);
+  for (int32 n = 0; n < count; ++n) arrivals[n] = {&streams[n], features.RowRange(n, piece)};
+  const auto advance = [&] { StreamState::Advance(arrivals); };
+  for (int32 t = 0; t < kFramesToSettle; t += piece) advance();
+  return Rate(int64{count} * piece, advance);
 }
 
 /// Forward, backward and an SGD update, for the loss sum(output^2) / 2.
@@ -89,9 +90,13 @@ void Networks() {
                                                     : Forward(network, features, count);
     });
   }
-  Table(fmt::format("stream, in pieces of {} frames", kStreamPiece)).Row(networks[0].name, [&] {
-    return Streamed(networks[0], features);
-  });
+  Table streams("live streams");
+  for (const Network &network : {networks[0], networks[1]}) {
+    for (const auto &shape : {std::pair{1, 21}, {64, 21}, {64, 9}}) {
+      streams.Row(fmt::format("{}, {} in pieces of {}", network.name, shape.first, shape.second),
+                  [&] { return Streamed(network, features, shape.first, shape.second); });
+    }
+  }
   Table training(fmt::format("training step, {} chunks of {} frames", chunks, kTrainingFrames));
   for (const Network &network : {networks[0], networks[2]}) {
     training.Row(network.name, [&] {

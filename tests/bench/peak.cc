@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "tests/bench/peak.cc"
 #include <hwy/foreach_target.h>
 
-#include "cudamatrix/cpu/vectors-inl.h"
+#include "cudamatrix/cpu/dot-products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nnetkit::cpu::HWY_NAMESPACE {
@@ -34,6 +34,33 @@ double MultiplyAndAdd(float *result) {
   return 2.0 * kSteps * kChains * kLanes;
 }
 
+/// The same, with the instruction that a narrow precision uses.
+template <Dot kDot>
+double AddDots(float *result) {
+  constexpr int32 kChains = 12;
+  constexpr int64 kSteps = 1 << 20;
+  const Words x = hn::BitCast(Ints(), Splat(*result));
+  Words chains[kChains];
+  HWY_UNROLL(12)
+  for (int32 i = 0; i < kChains; ++i) chains[i] = hn::Set(Ints(), i);
+  for (int64 step = 0; step < kSteps; ++step) {
+    HWY_UNROLL(12)
+    for (int32 i = 0; i < kChains; ++i)
+      chains[i] = AddDot<kDot>(chains[i], x, kDot == Dot::kPairs ? chains[i] : x);
+  }
+  HWY_UNROLL(12)
+  for (int32 i = 1; i < kChains; ++i) chains[0] += chains[i];
+  *result = static_cast<float>(hn::GetLane(chains[0]) & 1);
+  return 2.0 * kSteps * kChains * kLanes * (IsInt8(kDot) ? 4 : 2);
+}
+
+double RunAtPeak(Precision precision, float *result) {
+  if (precision == Precision::kFp32) return MultiplyAndAdd(result);
+  double (*run)(float *) = nullptr;
+  WithDot(ChosenDot(precision), [&]<Dot kDot>() { run = AddDots<kDot>; });
+  return run(result);
+}
+
 }  // namespace
 }  // namespace nnetkit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -41,13 +68,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nnetkit::cpu {
 
-HWY_EXPORT(MultiplyAndAdd);
+HWY_EXPORT(RunAtPeak);
 
 double PeakOperationsPerSecond() {
   float result = 0;
   double operations = 0;
-  const double seconds =
-      bench::Seconds([&] { operations = HWY_DYNAMIC_DISPATCH(MultiplyAndAdd)(&result); });
+  const double seconds = bench::Seconds(
+      [&] { operations = HWY_DYNAMIC_DISPATCH(RunAtPeak)(ActiveDevice().precision, &result); });
   return operations / seconds;
 }
 

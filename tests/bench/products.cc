@@ -26,7 +26,9 @@ std::string FusedProduct(int32 rows, int32 num_taps, int32 in_dim, int32 out_dim
   const CuArray<int32> indices(counting);
   std::vector<MappedRows> taps(num_taps);
   for (int32 i = 0; i < num_taps; ++i) taps[i] = {in, indices.View().Range(i, rows)};
-  const auto prepared = cu::PrepareWeights(weights);
+  const bool joins = out_dim >= 2 * in_dim;  // As the planner has it.
+  const auto prepared = cu::PrepareWeights(
+      weights, std::vector(joins ? 1 : num_taps, joins ? num_taps * in_dim : in_dim));
   const CuConstVectorView column = RowOf(addend.View());
   const cu::Product product = {
       taps, weights, prepared.get(), {column, true, column, column, {addend}}, out};

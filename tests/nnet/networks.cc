@@ -8,12 +8,42 @@
 #include "matrix/io/input.h"
 #include "tests/nnet/component-runner.h"
 
+#include "nnet/model-file.h"
+#include "tests/scratch.h"
+
 namespace nnetkit::test {
 
 std::string Layer(const std::string &name, const std::string &component, const std::string &input) {
   return fmt::format(
       "component name={0} type={1}\ncomponent-node name={0} component={0} input={2}\n", name,
       component, input);
+}
+
+PreparedModel Prepare(const std::string &config, const ComputeOptions &options) {
+  const ScratchFolder folder;
+  WriteNnet(NnetFromConfig(config), "model.raw", true);
+  return PreparedModel("model.raw", options);
+}
+
+std::string Network(int32 dim, const std::string &layers, const std::string &output) {
+  return fmt::format("input-node name=input dim={}\n{}output-node name=output input={}", dim,
+                     layers, output);
+}
+
+std::string WideTdnn() {
+  return Network(
+      70,
+      Layer("a", "TdnnComponent input-dim=70 output-dim=65 time-offsets=-1,0", "input") +
+          Layer("b", "RectifiedLinearComponent dim=65", "a") +
+          Layer("c", "TdnnComponent input-dim=65 output-dim=70 time-offsets=-3,0,3", "b") +
+          Layer("d", "NoOpComponent dim=70", "Sum(c, Scale(0.5, input))"),
+      "d");
+}
+
+Matrix Ramp(int32 rows) {
+  Matrix ramp(rows, 1);
+  for (int32 r = 0; r < rows; ++r) ramp(r, 0) = static_cast<BaseFloat>(r + 1);
+  return ramp;
 }
 
 Nnet NnetFromConfig(const std::string &config, uint64 seed) {

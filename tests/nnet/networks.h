@@ -8,11 +8,21 @@
 
 #include "nnet/compute/runner.h"
 #include "nnet/nnet.h"
+#include "nnet/prepared-model.h"
 
 namespace nnetkit::test {
 
 /// A component and its node, of one name. `component` is what follows "type=".
 std::string Layer(const std::string &name, const std::string &component, const std::string &input);
+
+/// A config with an input of `dim` columns.
+std::string Network(int32 dim, const std::string &layers, const std::string &output);
+/// Of 70 columns: wide enough for Winograd.
+std::string WideTdnn();
+/// One column of 1, 2, 3 and so on.
+Matrix Ramp(int32 rows);
+
+PreparedModel Prepare(const std::string &config, const ComputeOptions &options = {});
 
 /// Its BatchNorms have random statistics, so that none of them is nearly the identity.
 Nnet NnetFromConfig(const std::string &config, uint64 seed = 0);

@@ -11,42 +11,12 @@
 #include "nnet/compute/xvectors.h"
 #include "nnet/prepared-model.h"
 #include "tests/nnet/component-runner.h"
-#include "tests/nnet/compute/random-network.h"
 #include "tests/nnet/networks.h"
-#include "tests/scratch.h"
 
 namespace nnetkit::test {
 namespace {
 
 using Catch::Contains;
-
-PreparedModel Prepare(const std::string &config, const ComputeOptions &options = {}) {
-  const ScratchFolder folder;
-  WriteNnet(NnetFromConfig(config), "model.raw", true);
-  return PreparedModel("model.raw", options);
-}
-
-std::string Network(int32 dim, const std::string &layers, const std::string &output) {
-  return fmt::format("input-node name=input dim={}\n{}output-node name=output input={}", dim,
-                     layers, output);
-}
-
-/// Wide enough for Winograd.
-std::string WideTdnn() {
-  return Network(
-      70,
-      Layer("a", "TdnnComponent input-dim=70 output-dim=65 time-offsets=-1,0", "input") +
-          Layer("b", "RectifiedLinearComponent dim=65", "a") +
-          Layer("c", "TdnnComponent input-dim=65 output-dim=70 time-offsets=-3,0,3", "b") +
-          Layer("d", "NoOpComponent dim=70", "Sum(c, Scale(0.5, input))"),
-      "d");
-}
-
-Matrix Ramp(int32 rows) {
-  Matrix ramp(rows, 1);
-  for (int32 r = 0; r < rows; ++r) ramp(r, 0) = static_cast<BaseFloat>(r + 1);
-  return ramp;
-}
 
 TEST_CASE("A long utterance in blocks gives the plain result", "[front-ends]") {
   const int32 factor = GENERATE(1, 3);
@@ -134,69 +104,49 @@ TEST_CASE("An x-vector is the weighted mean of its padded chunks", "[front-ends]
   const auto xvector = [&](XvectorOptions options) {
     return XvectorExtractor(engine, options).Compute({&utterance, 1})(0, 0);
   };
+  const std::array<ConstMatrixView, 2> two = {features, features.View().RowRange(0, 2)};
+  CHECK(ValuesOf(Prepare(mean).Embed(two, {.min_chunk_size = 1})) == Vector{3.5, 1.5});
+  CHECK_THROWS_WITH(Prepare(mean).Embed(two, {.min_chunk_size = 3, .pad_input = false}),
+                    Contains("utterance 1: it has no chunk of 3"));
   CHECK(xvector({.min_chunk_size = 1}) == Approx(3.5));
   CHECK(xvector({.min_chunk_size = 9}) == Approx((1 + 21 + 12) / 9.0));
   CHECK(xvector({.chunk_size = 4, .min_chunk_size = 3}) == Approx((4 * 2.5 + 2 * 17 / 3.0) / 6));
   CHECK(xvector({.chunk_size = 4, .min_chunk_size = 3, .pad_input = false}) == Approx(2.5));
 }
 
-TEST_CASE("A stream gives the result of one chunk, in pieces of any size", "[front-ends]") {
-  int32 compared = 0;
-  for (uint64 seed = 0; seed < 120; ++seed) {
-    const std::string config = RandomNetwork(seed, true);
-    CAPTURE(seed, config);
-    RandomEngine random(seed);
-    const PreparedModel model =
-        Prepare(config, {.frame_subsampling_factor = static_cast<int32>(1 + seed % 3),
-                         .frames_per_chunk = INT32_MAX});
-    const Matrix features =
-        Gaussian(static_cast<int32>(1 + random() % 150), kRandomNetworkDim, random);
-    const Matrix ivector = Gaussian(1, kRandomNetworkDim, random);
-    Matrix whole;
-    try {
-      whole = model.Compute(features, ivector);
-    } catch (const Error &) {
-      continue;  // Under Switch, Kaldi's measure of context can fall short.
-    }
-    Stream stream(model, ivector.Row(0));
-    Vector streamed;
-    const auto take = [&](const Matrix &rows) {
-      std::ranges::copy(ValuesOf(rows), std::back_inserter(streamed));
-    };
-    for (int32 done = 0, count = 0; done < features.NumRows(); done += count) {
-      count = std::min(static_cast<int32>(random() % 12), features.NumRows() - done);
-      take(stream.Accept(features.View().RowRange(done, count)));
-    }
-    take(stream.Finish());
-    REQUIRE(Distance(streamed, ValuesOf(whole)) < 1e-4);
-    ++compared;
-  }
-  CHECK(compared > 100);
+TEST_CASE("A batch gives what its utterances give alone, and names the one at fault",
+          "[front-ends][threads]") {
+  RandomEngine random(0);
+  const PreparedModel model = Prepare(WideTdnn(), {.num_threads = 3});
+  const Matrix all = Gaussian(1700, 70, random);
+  std::vector<ConstMatrixView> features = {all, all.View().RowRange(3, 5),
+                                           all.View().RowRange(0, 0), all.View().RowRange(9, 1)};
+  const std::vector<Matrix> outputs = model.ComputeBatch(features);
+  for (size_t u = 0; u < features.size(); ++u)
+    CHECK(Distance(outputs[u], model.Compute(features[u])) < 1e-4);
+  features[3] = all.View().ColRange(0, 2);
+  CHECK_THROWS_WITH(model.ComputeBatch(features),
+                    Contains("utterance 3: the features have dimension 2"));
+  CHECK(model.ComputeBatch({}).empty());
+  CHECK(std::pair(model.LeftContext(), model.RightContext()) == std::pair(4, 3));
 }
 
-TEST_CASE("A stream answers as soon as the context has arrived", "[front-ends]") {
-  const PreparedModel model = Prepare(Network(1, "", "Sum(Offset(input, -1), Offset(input, 2))"));
-  Stream stream(model);
-  const Matrix frames = Ramp(4);
-  CHECK(stream.Accept(frames.View().RowRange(0, 2)).NumRows() == 0);
-  CHECK(ValuesOf(stream.Accept(frames.View().RowRange(2, 1))) == Vector{1 + 3});
-  CHECK(ValuesOf(stream.Accept(frames.View().RowRange(3, 1))) == Vector{1 + 4});
-  CHECK_THROWS_WITH(stream.Accept(Matrix(1, 2)), Contains("dimension 2"));
-  CHECK(ValuesOf(stream.Finish()) == Vector{2 + 4, 3 + 4});
-  CHECK_THROWS_WITH(stream.Accept(frames), Contains("finished"));
-  CHECK(Stream(model).Finish().NumRows() == 0);
-}
-
-TEST_CASE("A model that cannot stream is refused with the reason", "[front-ends]") {
-  const auto stream = [](const std::string &component, const std::string &input) {
-    return Stream(Prepare(Network(1, Layer("a", component, input), "a")));
-  };
-  CHECK_THROWS_WITH(stream("TanhComponent dim=1", "Sum(input, IfDefined(Offset(a, 1)))"),
-                    Contains("\"a\" is in a loop that runs backwards"));
-  CHECK_THROWS_WITH(stream("ReduceComponent op=max dim=1 axes=time", "input"),
-                    Contains("\"a\" needs the whole utterance"));
-  CHECK_THROWS_WITH(stream("TanhComponent dim=1", "ReplaceIndex(input, t, 0)"),
-                    Contains("ReplaceIndex"));
+TEST_CASE("In int8 a frame depends on no other utterance, no cut and no thread",
+          "[front-ends][narrow]") {
+  RandomEngine random(0);
+  const Matrix features = Gaussian(4000, 70, random);
+  const ConstMatrixView start = features.View().RowRange(0, 211);
+  const PreparedModel model = Prepare(WideTdnn(), {.num_threads = 1, .precision = "int8"});
+  const Matrix whole =
+      Prepare(WideTdnn(), {.num_threads = 3, .precision = "int8"}).Compute(features);
+  const Matrix alone = model.Compute(start);
+  CHECK(ValuesOf(alone.View().RowRange(0, 208)) == ValuesOf(whole.View().RowRange(0, 208)));
+  CHECK(ValuesOf(model.ComputeBatch(std::array{start.RowRange(7, 9), start})[1]) ==
+        ValuesOf(alone));
+  CHECK(ValuesOf(Stream(model).Accept(start)) == ValuesOf(alone.View().RowRange(0, 208)));
+  const double error = Distance(alone, Prepare(WideTdnn()).Compute(start));
+  CHECK(error > 1e-4);
+  CHECK(error < 0.1);
 }
 
 TEST_CASE("Threads share one model", "[front-ends][threads]") {

@@ -1,0 +1,91 @@
+// The instructions of dot-products.h, which Highway lacks. Those that need more than the target
+// promises are written as assembly, so that no function has to be compiled again for them.
+
+// Highway includes this file once for each target.
+#if defined(NNETKIT_CPU_DOT_PRODUCTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NNETKIT_CPU_DOT_PRODUCTS_INL_H
+#undef NNETKIT_CPU_DOT_PRODUCTS_INL_H
+#else
+#define NNETKIT_CPU_DOT_PRODUCTS_INL_H
+#endif
+
+#include "cudamatrix/cpu/dot-products.h"
+#include "cudamatrix/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nnetkit::cpu::HWY_NAMESPACE {
+
+using Ints = hn::ScalableTag<int32>;
+using Words = hn::Vec<Ints>;
+
+/// Byte i of each word, as a signed number.
+template <int32 kByte>
+HWY_INLINE Words SignedByte(Words words) {
+  return hn::ShiftRight<24>(hn::ShiftLeft<24 - 8 * kByte>(words));
+}
+
+/// sums + x . w. The bytes of w are signed; those of x are unsigned for x86's instructions, and
+/// otherwise signed. With bfloat16s the sums hold floats.
+template <Dot kDot>
+HWY_INLINE Words AddDot(Words sums, Words x, Words w) {
+  if constexpr (kDot == Dot::kPortableBf16) {
+    const auto low = [](Words v) HWY_ATTR { return hn::BitCast(Floats(), hn::ShiftLeft<16>(v)); };
+    const auto high = [](Words v)
+                          HWY_ATTR { return hn::BitCast(Floats(), v & hn::Set(Ints(), -0x10000)); };
+    const Vec half = hn::MulAdd(high(x), high(w), hn::BitCast(Floats(), sums));
+    return hn::BitCast(Ints(), hn::MulAdd(low(x), low(w), half));
+  }
+  // vpmaddubsw saturates the sum of a pair at 32767, which PairPeak keeps the weights from.
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kDot == Dot::kVnni)
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
+  if constexpr (kDot == Dot::kBf16)
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
+  if constexpr (kDot == Dot::kPairs) {
+    const auto products =
+        _mm512_madd_epi16(_mm512_maddubs_epi16(x.raw, w.raw), _mm512_set1_epi16(1));
+    asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(products));
+  }
+  if constexpr (kDot != Dot::kPortableInt8) return sums;
+#elif HWY_TARGET == HWY_AVX2
+  if constexpr (kDot == Dot::kVnni)
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(x.raw), "x"(w.raw));
+  if constexpr (kDot == Dot::kPairs) {
+    const auto products =
+        _mm256_madd_epi16(_mm256_maddubs_epi16(x.raw, w.raw), _mm256_set1_epi16(1));
+    asm("vpaddd %1, %0, %0" : "+x"(sums.raw) : "x"(products));
+  }
+  if constexpr (kDot != Dot::kPortableInt8) return sums;
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  if constexpr (kDot == Dot::kNeon) {
+    asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sums.raw)
+        : "w"(x.raw), "w"(w.raw));
+    return sums;
+  }
+#endif
+  return sums + SignedByte<0>(x) * SignedByte<0>(w) + SignedByte<1>(x) * SignedByte<1>(w) +
+         SignedByte<2>(x) * SignedByte<2>(w) + SignedByte<3>(x) * SignedByte<3>(w);
+}
+
+/// Calls work.operator()<dot>(), which is compiled only for those that the target can have.
+template <class Work>
+HWY_INLINE void WithDot(Dot dot, const Work &work) {
+  if constexpr (HWY_ARCH_X86 && kLanes >= 8) {
+    if (dot == Dot::kPairs) return work.template operator()<Dot::kPairs>();
+    if (dot == Dot::kVnni) return work.template operator()<Dot::kVnni>();
+  }
+  if constexpr (HWY_ARCH_X86 && kLanes == 16) {
+    if (dot == Dot::kBf16) return work.template operator()<Dot::kBf16>();
+  }
+  if constexpr (HWY_ARCH_ARM_A64) {
+    if (dot == Dot::kNeon) return work.template operator()<Dot::kNeon>();
+  }
+  if (dot == Dot::kPortableBf16) return work.template operator()<Dot::kPortableBf16>();
+  work.template operator()<Dot::kPortableInt8>();
+}
+
+}  // namespace nnetkit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

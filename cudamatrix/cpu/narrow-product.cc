@@ -1,0 +1,171 @@
+#include "cudamatrix/cpu/narrow-product.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "cudamatrix/cpu/blocks.h"
+#include "cudamatrix/cpu/narrow-tiles.h"
+#include "cudamatrix/cpu/product-blocks.h"
+#include "matrix/error.h"
+
+namespace nnetkit::cpu {
+namespace {
+
+/// A block's input, as floats, shares the second-level cache with its codes and the weights.
+constexpr int32 kBlockFloats = 72 << 10;
+constexpr int32 kFewestBlockTiles = 8;
+constexpr int32 kMostBlockTiles = 48;
+constexpr int64 kMultiplicationsPerTask = 1 << 21;
+
+/// The rows of input that a block of the output reads, each listed once.
+class BlockInput {
+ public:
+  BlockInput(std::span<const MappedRows> taps, const NarrowWeights &weights) : dot_(weights.dot) {
+    for (const int32 depth : weights.spans) {
+      Span &span = spans_.emplace_back();
+      int32 left = depth;
+      while (left > 0 && span.widths.size() < taps.size()) {
+        span.widths.push_back(taps[span.widths.size()].matrix.cols);
+        left -= span.widths.back();
+      }
+      if (left != 0) Fail("Product: its taps do not make up the spans of its prepared weights");
+      span.taps = taps.first(span.widths.size());
+      span.words = NumWords(dot_, depth);
+      taps = taps.subspan(span.widths.size());
+    }
+  }
+
+  /// Finds the rows, and lists their addresses for a kernel to fetch.
+  void Find(IndexRange rows) {
+    pieces_.clear();
+    slots_.clear();
+    to_fetch_.clear();
+    seen_.assign(std::bit_ceil(2 * spans_.size() * rows.Size()), {});
+    num_rows_ = 0;
+    for (Span &span : spans_) {
+      span.first_piece = pieces_.size();
+      span.rows.begin = num_rows_;
+      for (int32 r = 0; r < DivideUp(rows.Size(), kTileRows) * kTileRows; ++r)
+        slots_.push_back(r < rows.Size() ? SlotOf(span, rows.begin + r) : slots_.back());
+      span.rows.end = num_rows_;
+    }
+  }
+
+  std::span<const float *const> ToFetch() const { return to_fetch_; }
+
+  /// Returns the narrow row of each span and row of the block, for whole tiles.
+  std::span<const NarrowRow> Convert() {
+    int64 words = kSpareWords;
+    for (const Span &span : spans_) words += int64{span.rows.Size()} * span.words;
+    if (words > words_.Size()) words_ = CuArray<int32>(words);
+    rows_.resize(num_rows_);
+    int32 *next = words_.View().data;
+    for (const Span &span : spans_) {
+      const std::span rows = std::span(rows_).subspan(span.rows.begin, span.rows.Size());
+      for (NarrowRow &row : rows) row.words = std::exchange(next, next + span.words);
+      NarrowInputs(dot_, span.widths, pieces_.data() + span.first_piece, rows);
+    }
+    by_output_.resize(slots_.size());
+    for (size_t i = 0; i < slots_.size(); ++i) by_output_[i] = rows_[slots_[i]];
+    return by_output_;
+  }
+
+ private:
+  struct Span {
+    std::span<const MappedRows> taps;
+    std::vector<int32> widths;
+    int32 words = 0;
+    /// The rows that this span is the first to read, and where their pieces are listed.
+    IndexRange rows;
+    size_t first_piece = 0;
+  };
+
+  struct Seen {
+    const float *row = nullptr;
+    int32 width = 0;  ///< 0 for a free place.
+    int32 slot = 0;
+  };
+
+  int32 SlotOf(const Span &span, int32 row) {
+    if (spans_.size() > 1 && span.taps.size() == 1) {
+      Seen &seen = PlaceOf(span.taps[0].Row(row), span.widths[0]);
+      if (seen.width != 0) return seen.slot;
+      seen = {span.taps[0].Row(row), span.widths[0], num_rows_};
+    }
+    for (const MappedRows &tap : span.taps) pieces_.push_back(tap.Row(row));
+    // The earlier taps of a span mostly read what its last one did for the rows before.
+    for (int32 c = 0; pieces_.back() != nullptr && c < span.widths.back(); c += kFetchedAtOnce)
+      to_fetch_.push_back(pieces_.back() + c);
+    return num_rows_++;
+  }
+
+  /// In a hash table with open addressing.
+  Seen &PlaceOf(const float *row, int32 width) {
+    constexpr uint64 kGoldenRatio = 0x9e3779b97f4a7c15;
+    for (uint64 i = std::bit_cast<uintptr_t>(row) * kGoldenRatio >> 40U;; ++i) {
+      Seen &seen = seen_[i & (seen_.size() - 1)];
+      if (seen.width == 0 || (seen.row == row && seen.width == width)) return seen;
+    }
+  }
+
+  Dot dot_;
+  std::vector<Span> spans_;
+  int32 num_rows_ = 0;
+  std::vector<Seen> seen_;
+  std::vector<const float *> pieces_;
+  std::vector<const float *> to_fetch_;
+  std::vector<int32> slots_;  ///< Of rows_, for each span and row of the block.
+  CuArray<int32> words_;
+  std::vector<NarrowRow> rows_;
+  std::vector<NarrowRow> by_output_;
+};
+
+}  // namespace
+
+NarrowWeights::NarrowWeights(CuConstView weights, std::span<const int32> span_widths, Dot chosen)
+    : PreparedWeights(CuMatrix::ShapeOnly(weights.rows, weights.cols)),
+      dot(chosen),
+      spans(span_widths.begin(), span_widths.end()),
+      steps(1, weights.rows + GetTileShape().lanes),
+      code_sums(static_cast<int32>(spans.size()), steps.NumCols()) {
+  int32 depth = 0;
+  for (const int32 span : spans) depth += NumWords(dot, span);
+  CuMatrix rows(weights.rows, depth + kSpareWords, Init::kUndefined);
+  Blocks(weights.rows, weights.cols).Run([&](int64, int64 begin, int64 end) {
+    std::vector<float> sums(spans.size());
+    for (int64 r = begin; r < end; ++r) {
+      steps.View()(0, r) = NarrowWeightRow(dot, spans, weights.Row(r),
+                                           reinterpret_cast<int32 *>(rows.View().Row(r)), sums);
+      for (int32 s = 0; s < code_sums.NumRows(); ++s) code_sums.View()(s, r) = sums[s];
+    }
+  });
+  words = PackedMatrix(rows.View().ColRange(0, depth), true);
+}
+
+void Multiply(const cu::Product &product, const NarrowWeights &weights) {
+  const int32 widest = *std::max_element(weights.spans.begin(), weights.spans.end());
+  const int32 block_tiles =
+      std::clamp(kBlockFloats / widest / kTileRows, kFewestBlockTiles, kMostBlockTiles);
+  constexpr int32 kBlocksInATask = 8;  // The input of each but the first is fetched ahead.
+  ShareProduct(
+      product.out.rows, weights.words, block_tiles * kBlocksInATask,
+      static_cast<double>(product.weights.Size()) * product.out.rows / kMultiplicationsPerTask,
+      [&](IndexRange rows, std::span<const PackedMatrix::Panel> panels) {
+        const int32 size = DivideUp(DivideUp(rows.Size(), kTileRows),
+                                    DivideUp(rows.Size(), block_tiles * kTileRows)) *
+                           kTileRows;
+        const auto block_at = [&](int32 first) {
+          return IndexRange{first, std::clamp(rows.end, first, first + size)};
+        };
+        BlockInput input(product.taps, weights);
+        input.Find(block_at(rows.begin));
+        for (int32 first = rows.begin; first < rows.end; first += size) {
+          const std::span<const NarrowRow> narrow = input.Convert();
+          input.Find(block_at(first + size));
+          MultiplyNarrowBlock({block_at(first), narrow, &weights, panels, input.ToFetch(),
+                               &product.epilogue, product.out});
+        }
+      });
+}
+
+}  // namespace nnetkit::cpu

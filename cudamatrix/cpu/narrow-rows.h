@@ -1,0 +1,36 @@
+#pragma once
+
+// Rows of floats become rows of words: four 8-bit codes to a word, or two bfloat16s.
+
+#include <span>
+
+#include "cudamatrix/cpu/dot-products.h"
+
+namespace nnetkit::cpu {
+
+/// Writing a row may touch this many words beyond its end.
+inline constexpr int32 kSpareWords = 16;
+
+inline int32 NumWords(Dot dot, int32 values) { return DivideUp(values, IsInt8(dot) ? 4 : 2); }
+
+/// A value is about  step * code + offset.
+struct NarrowRow {
+  int32 *words = nullptr;
+  float step = 1;
+  float offset = 0;
+};
+
+/// Converts rows of a layer's input. Each is made of pieces of the given widths, whose addresses
+/// stand in `pieces`, one row's after another. Null stands for zeros.
+///
+/// The 8-bit codes of a row span its least and its greatest value, and 0 is exact. If a value is
+/// not finite, the step is NaN.
+void NarrowInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
+                  std::span<NarrowRow> rows);
+
+/// Converts the weights of one output, with each of `spans` starting at a new word. 8-bit codes
+/// are symmetric about 0: this returns their step, and puts each span's sum in `code_sums`.
+float NarrowWeightRow(Dot dot, std::span<const int32> spans, const float *weights, int32 *words,
+                      std::span<float> code_sums);
+
+}  // namespace nnetkit::cpu

@@ -1,0 +1,180 @@
+#include "cudamatrix/cpu/narrow-tiles.h"
+
+#include "cudamatrix/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cudamatrix/cpu/narrow-tiles.cc"
+#include <hwy/foreach_target.h>
+
+#include "cudamatrix/cpu/dot-products-inl.h"
+#include "cudamatrix/cpu/panel-writer-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nnetkit::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Addresses that later tiles need. A tile takes so little time that to fetch them all at once
+/// would stall it, so they are spread over its steps.
+class FetchList {
+ public:
+  static constexpr int32 kCapacity = 256;
+
+  void Add(const float *address) {
+    if (size_ < kCapacity) addresses_[size_++] = address;
+  }
+  void Clear() { size_ = 0; }
+  std::span<const float *const> View() const { return {addresses_, static_cast<size_t>(size_)}; }
+
+ private:
+  const float *addresses_[kCapacity];
+  int32 size_ = 0;
+};
+
+/// One span of one tile.
+struct TileWork {
+  const NarrowRow *rows;
+  int32 words;
+  const float *weights;
+  const float *code_sums;
+  std::span<const float *const> to_fetch;
+  bool resume;
+  float *sums;
+};
+
+/// The micro-kernel:  sums (+)= step * (codes . weights) + offset * code_sums.
+template <Dot kDot, int32 kVectors>
+HWY_NOINLINE void SumTile(const TileWork &work) {
+  Words sums[kTileRows][kVectors];
+  const int32 *rows[kTileRows];
+  HWY_UNROLL(8)
+  for (int32 r = 0; r < kTileRows; ++r) {
+    rows[r] = work.rows[r].words;
+    HWY_UNROLL(4)
+    for (int32 v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(Ints());
+  }
+  const float *weights = work.weights;
+  const float *const *fetch = work.to_fetch.data();
+  const int64 words = work.words;
+  // In steps, from one fetch to the next.
+  const int64 interval = std::max(work.words / static_cast<int32>(work.to_fetch.size() + 1), 1);
+  const int64 last_fetch = interval * (std::ssize(work.to_fetch) - 1);
+  int64 k = 0;
+  do {
+    const int64 end = k <= last_fetch ? k + interval : words;
+    if (k <= last_fetch) {
+      HWY_UNROLL(4)
+      for (int64 c = 0; c < kFetchedAtOnce; c += kCacheLine) PrefetchToLevel2(*fetch + c);
+      ++fetch;
+    }
+    do {
+      Words panel_row[kVectors];
+      HWY_UNROLL(4)
+      for (int32 v = 0; v < kVectors; ++v)
+        panel_row[v] = hn::BitCast(Ints(), hn::Load(kFloats, weights + v * kLanes));
+      weights += kVectors * kLanes;
+      HWY_UNROLL(8)
+      for (int32 r = 0; r < kTileRows; ++r) {
+        const Words x = hn::Set(Ints(), rows[r][k]);
+        HWY_UNROLL(4)
+        for (int32 v = 0; v < kVectors; ++v) sums[r][v] = AddDot<kDot>(sums[r][v], x, panel_row[v]);
+      }
+    } while (++k < end);
+  } while (k < words);
+
+  float *const tile = work.sums;
+  const NarrowRow *const inputs = work.rows;
+  Vec code_sums[kVectors];
+  HWY_UNROLL(4)
+  for (int32 v = 0; v < kVectors; ++v)
+    code_sums[v] = hn::LoadU(kFloats, work.code_sums + v * kLanes);
+  const auto store = [&](bool resume) HWY_ATTR __attribute__((always_inline)) {
+    HWY_UNROLL(8)
+    for (int32 r = 0; r < kTileRows; ++r) {
+      const Vec step = Splat(inputs[r].step), offset = Splat(inputs[r].offset);
+      HWY_UNROLL(4)
+      for (int32 v = 0; v < kVectors; ++v) {
+        float *to = tile + r * kMaxWidth + v * kLanes;
+        const Vec before = resume ? hn::Load(kFloats, to) : hn::Zero(kFloats);
+        hn::Store(IsInt8(kDot) ? hn::MulAdd(hn::ConvertTo(kFloats, sums[r][v]), step,
+                                            hn::MulAdd(code_sums[v], offset, before))
+                               : hn::BitCast(kFloats, sums[r][v]) + before,
+                  kFloats, to);
+      }
+    }
+  };
+  work.resume ? store(true) : store(false);
+}
+
+using TileKernel = void (*)(const TileWork &);
+
+template <Dot kDot, int32 kVectors = kMaxVectors>
+TileKernel KernelOfWidth(int32 width) {
+  if constexpr (kVectors > 1) {
+    if (width < kVectors * kLanes) return KernelOfWidth<kDot, kVectors - 1>(width);
+  }
+  return SumTile<kDot, kVectors>;
+}
+
+HWY_FLATTEN void MultiplyNarrowBlock(const NarrowBlock &block) {
+  const NarrowWeights &weights = *block.weights;
+  const int32 num_tiles = DivideUp(block.rows.Size(), kTileRows);
+  const int64 num_spans = std::ssize(weights.spans);
+  std::span<const float *const> input = block.to_fetch;
+  const size_t input_share = DivideUp(std::ssize(input), num_tiles * std::ssize(block.panels));
+  HWY_ALIGN float sums[kTileSize];
+  FetchList fetch;
+  for (const PackedMatrix::Panel &panel : block.panels) {
+    TileKernel kernel = nullptr;
+    WithDot(weights.dot, [&]<Dot kDot>() { kernel = KernelOfWidth<kDot>(panel.width); });
+    const PanelWriter writer(*block.epilogue, panel, block.out);
+    const PackedMatrix::Panel &next =
+        &panel == &block.panels.back() ? block.panels[0] : (&panel)[1];
+    const int64 weights_share =
+        DivideUp(int64{next.width} * weights.words.Depth(), int64{num_tiles} * kFetchedAtOnce);
+    const float *next_weights = weights.words.At(next, 0);
+    for (int32 first = 0; first < block.rows.Size(); first += kTileRows) {
+      const int32 count = std::min(kTileRows, block.rows.Size() - first);
+      PanelWriter::Row rows[kTileRows];
+      fetch.Clear();
+      for (int32 r = 0; r < count; ++r) {
+        rows[r] = writer.Find(block.rows.begin + first + r);
+        if (rows[r].addend != nullptr) fetch.Add(rows[r].addend);
+      }
+      for (int32 r = 0; r < count; ++r) fetch.Add(rows[r].out);
+      for (size_t i = 0; i < input_share && !input.empty(); ++i, input = input.subspan(1))
+        fetch.Add(input[0]);
+      for (int64 i = 0; i < weights_share; ++i, next_weights += kFetchedAtOnce)
+        fetch.Add(next_weights);
+
+      std::span<const float *const> to_fetch = fetch.View();
+      const size_t share =
+          num_spans == 1 ? to_fetch.size() : DivideUp(std::ssize(to_fetch), num_spans);
+      for (int32 s = 0, word = 0; s < num_spans; ++s) {
+        const int32 words = NumWords(weights.dot, weights.spans[s]);
+        const size_t fetches = std::min({share, to_fetch.size(), static_cast<size_t>(words)});
+        kernel({&block.inputs[int64{s} * num_tiles * kTileRows + first], words,
+                weights.words.At(panel, word), &weights.code_sums.View()(s, panel.first_col),
+                to_fetch.first(fetches), s > 0, sums});
+        to_fetch = to_fetch.subspan(fetches);
+        word += words;
+      }
+      writer.WriteTile(sums, weights.steps.View().data + panel.first_col, {rows, rows + count});
+    }
+  }
+}
+
+}  // namespace
+}  // namespace nnetkit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nnetkit::cpu {
+
+HWY_EXPORT(MultiplyNarrowBlock);
+
+void MultiplyNarrowBlock(const NarrowBlock &block) {
+  HWY_DYNAMIC_DISPATCH(MultiplyNarrowBlock)(block);
+}
+
+}  // namespace nnetkit::cpu
+#endif

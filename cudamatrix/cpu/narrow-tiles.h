@@ -1,0 +1,29 @@
+#pragma once
+
+// The vector code of products in int8 and bfloat16.
+
+#include "cudamatrix/cpu/narrow-product.h"
+#include "cudamatrix/cpu/narrow-rows.h"
+#include "cudamatrix/cpu/product-tiles.h"
+
+namespace nnetkit::cpu {
+
+/// Floats that are fetched ahead for each address in a list.
+inline constexpr int32 kFetchedAtOnce = 64;
+
+/// Some rows times some panels, over the whole depth.
+struct NarrowBlock {
+  IndexRange rows;
+  /// For each span in turn: the rows, filled up to whole tiles.
+  std::span<const NarrowRow> inputs;
+  const NarrowWeights *weights = nullptr;
+  std::span<const PackedMatrix::Panel> panels;
+  /// The next block's input, to be brought into the cache meanwhile.
+  std::span<const float *const> to_fetch;
+  const cu::Epilogue *epilogue = nullptr;
+  CuView out;
+};
+
+void MultiplyNarrowBlock(const NarrowBlock &block);
+
+}  // namespace nnetkit::cpu

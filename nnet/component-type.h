@@ -1,0 +1,10 @@
+#pragma once
+
+#include "nnet/component.h"
+
+namespace nnetkit {
+
+/// Reads a component's opening token, and makes a component of that type, which can Read the rest.
+std::unique_ptr<Component> NewOfNextType(TokenReader &reader);
+
+}  // namespace nnetkit

@@ -1,0 +1,41 @@
+#pragma once
+
+// A matrix of weights in 8 or 16 bits, as a model file holds it. See docs/file-formats.md.
+
+#include <optional>
+#include <vector>
+
+#include "cudamatrix/cu-matrix.h"
+
+namespace nnetkit {
+
+class TokenReader;
+class TokenWriter;
+
+enum class Storage { kFloat32, kFloat16, kInt8 };
+
+class StoredWeights {
+ public:
+  /// Throws if a weight does not fit. `storage` is one of the narrow forms.
+  StoredWeights(ConstMatrixView weights, Storage storage);
+
+  /// Nothing, if the next token is not that of a narrow form.
+  static std::optional<StoredWeights> ReadIfNext(TokenReader &reader);
+  void Write(TokenWriter &writer) const;
+
+  int32 NumRows() const { return rows_; }
+  int32 NumCols() const { return cols_; }
+  CuMatrix Widened() const;
+
+ private:
+  StoredWeights() = default;
+
+  int32 rows_ = 0;
+  int32 cols_ = 0;
+  // Either weight(r, c) = steps[r] * codes[r * cols + c], or the weights are IEEE half floats.
+  Vector steps_;
+  std::vector<int8_t> codes_;
+  std::vector<uint16_t> halves_;
+};
+
+}  // namespace nnetkit

@@ -1,0 +1,175 @@
+// Products in int8 and bfloat16, with each instruction that the processor offers.
+
+#include "cudamatrix/cpu/narrow-product.h"
+
+#include <catch2/catch.hpp>
+#include <cmath>
+
+#include "cudamatrix/cpu/narrow-rows.h"
+#include "tests/backends.h"
+#include "tests/cudamatrix/trial.h"
+
+namespace nnetkit::test {
+namespace {
+
+using cpu::Dot;
+
+void OnEachDot(const std::function<void(Dot)> &body) {
+  OnEachCpuTarget([&] {
+    for (const Precision precision : {Precision::kInt8, Precision::kBf16}) {
+      for (const Dot dot : cpu::OfferedDots(precision)) {
+        CAPTURE(cpu::NameOf(dot), cpu::IsInt8(dot));
+        body(dot);
+      }
+    }
+  });
+}
+
+/// Some values as the kernels are to see them: each is step * code.
+struct Rounded {
+  std::vector<double> codes;
+  double step = 1;
+};
+
+Rounded ToBf16(const Vector &values) {
+  Rounded rounded;
+  for (const float value : values) {
+    int exponent = 0;
+    const double fraction = std::frexp(value, &exponent);
+    rounded.codes.push_back(std::ldexp(std::nearbyint(fraction * 256), exponent - 8));
+  }
+  return rounded;
+}
+
+/// Rounds value * gain + zero once, as a fused multiply-add does, and takes the zero off again.
+Rounded ToCodes(const Vector &values, float step, double zero) {
+  Rounded rounded = {.step = step};
+  const float gain = step == 0 ? 0 : 1 / step;
+  for (const float value : values)
+    rounded.codes.push_back(std::nearbyint(double{value} * gain + zero) - zero);
+  return rounded;
+}
+
+Rounded RoundInput(Dot dot, const Vector &values) {
+  if (!cpu::IsInt8(dot)) return ToBf16(values);
+  const float least = std::min(std::ranges::min(values), 0.0f);
+  const double range = double{std::max(std::ranges::max(values), 0.0f)} - least;
+  const auto step = static_cast<float>(range * (1.0 / 254));
+  return ToCodes(values, step, step == 0 ? 0 : std::ceil(-least * (1 / step)));
+}
+
+Rounded RoundWeights(Dot dot, const Vector &values) {
+  if (!cpu::IsInt8(dot)) return ToBf16(values);
+  float peak = 0;
+  for (size_t i = 0; i < values.size(); ++i)
+    peak = std::max(
+        peak, std::abs(values[i]) + (dot == Dot::kPairs && i > 0 ? std::abs(values[i - 1]) : 0));
+  return ToCodes(values, peak / 127, 0);
+}
+
+/// Runs the product, and requires the result of plain sums over the rounded operands.
+void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans) {
+  cpu::Multiply(k, cpu::NarrowWeights(k.weights, spans, dot));
+  std::vector<Rounded> weights(k.out.cols);
+  for (int32 c = 0; c < k.out.cols; ++c)
+    weights[c] = RoundWeights(dot, {k.weights.Row(c), k.weights.Row(c) + k.weights.cols});
+  double worst = 0;
+  for (int32 r = 0; r < k.out.rows; ++r) {
+    Vector row;
+    for (const MappedRows &tap : k.taps) {
+      for (int32 i = 0; i < tap.matrix.cols; ++i)
+        row.push_back(tap.Row(r) == nullptr ? 0 : tap.Row(r)[i]);
+    }
+    std::vector<double> sums(k.out.cols), sizes(k.out.cols, 1);
+    for (int32 first = 0; const int32 span : spans) {
+      const Rounded input = RoundInput(dot, {&row[first], &row[first] + span});
+      for (int32 c = 0; c < k.out.cols; ++c) {
+        const double *x = input.codes.data(), *w = &weights[c].codes[first];
+        double sum = 0, size = 0;
+        for (int32 i = 0; i < span; ++i) sum += x[i] * w[i], size += std::abs(x[i] * w[i]);
+        sums[c] += sum * input.step * weights[c].step;
+        sizes[c] += size * input.step * weights[c].step;
+      }
+      first += span;
+    }
+    const cu::Epilogue &e = k.epilogue;
+    for (int32 c = 0; c < k.out.cols; ++c) {
+      double y = sums[c] + (e.bias.Empty() ? 0 : e.bias[c]);
+      if (e.relu) y = std::max(y, 0.0) * e.scale[c] + e.offset[c];
+      if (!e.addend.matrix.Empty() && e.addend.Row(r) != nullptr)
+        y += e.addend_scale * e.addend.Row(r)[c];
+      const double error = std::abs(k.out(r, c) - y) / sizes[c];
+      if (!(error <= worst)) worst = std::isnan(error) ? INFINITY : error;
+    }
+  }
+  CHECK(worst < 2e-6);
+}
+
+/// Multiples of 1/64 up to about 4, so that no rounding depends on whether it is fused.
+Vector Levels() {
+  Vector levels;
+  for (int32 i = -200; i <= 300; i += 7) levels.push_back(static_cast<float>(i) / 64);
+  return levels;
+}
+
+TEST_CASE("Narrow products equal plain sums over the rounded operands", "[kernels][narrow]") {
+  const auto shape = GENERATE(std::array{1, 1, 1}, std::array{7, 35, 67}, std::array{300, 5, 3},
+                              std::array{51, 1601, 2}, std::array{13, 32, 160});
+  const int32 rows = shape[0], width = shape[1], cols = shape[2];
+  const bool joined = GENERATE(false, true);
+  CAPTURE(rows, width, cols, joined);
+  OnEachDot([&](Dot dot) {
+    Trial t(true, false);
+    const CuView source = t.Choice(rows + 2, width, Levels());
+    const std::array<MappedRows, 3> taps = {
+        {{source.RowRange(1, rows)},
+         {source, t.Array(t.RandomIndices(rows, kNoRow, rows + 2))},
+         {t.Choice(rows, 3, Levels())}}};
+    const cu::Epilogue epilogue = {t.RandomVector(cols),
+                                   true,
+                                   t.RandomVector(cols),
+                                   t.RandomVector(cols),
+                                   {t.Random(rows + 2, cols), taps[1].rows},
+                                   0.66f};
+    CheckProduct(dot,
+                 {taps, t.Choice(cols, 2 * width + 3, Levels()), nullptr,
+                  joined ? epilogue : cu::Epilogue{}, t.Output(rows, cols)},
+                 joined ? std::vector{2 * width, 3} : std::vector{width, width, 3});
+  });
+}
+
+TEST_CASE("Narrow products do not saturate on the largest codes", "[kernels][narrow]") {
+  const float sign = GENERATE(1.0f, -1.0f);
+  OnEachDot([&](Dot dot) {
+    Trial t(false, false);
+    const std::array<MappedRows, 1> taps = {{{t.Choice(1, cpu::kLongestSpan, {2})}}};
+    CheckProduct(dot, {taps, t.Choice(1, cpu::kLongestSpan, {sign}), nullptr, {}, t.Output(1, 1)},
+                 {cpu::kLongestSpan});
+  });
+}
+
+TEST_CASE("An extreme, zero or non-finite row affects only its own narrow product",
+          "[kernels][narrow]") {
+  const Vector firsts = {1, 0, 1e-38f, 1e30f, -1e30f, NAN, -NAN, INFINITY, -INFINITY, 1};
+  const auto rows = static_cast<int32>(firsts.size());
+  OnEachDot([&](Dot dot) {
+    Trial t(true, false);
+    const CuView in = t.Choice(rows, 21, {0}), weights = t.Choice(2, 21, {0.5f}),
+                 out = t.Output(rows, 2);
+    for (int32 r = 0; r < rows; ++r) in(r, 20 - r) = firsts[r];
+    for (int32 i = 0; i < 21; ++i) weights(1, i) = 0;
+    const std::array<MappedRows, 1> taps = {{{in}}};
+    cpu::Multiply({taps, weights, nullptr, {}, out},
+                  cpu::NarrowWeights(weights, std::vector{21}, dot));
+    for (int32 r = 0; r < rows; ++r) {
+      CAPTURE(firsts[r]);
+      CHECK(std::isfinite(out(r, 0)) == std::isfinite(firsts[r]));
+      if (!std::isfinite(firsts[r])) continue;
+      CHECK(out(r, 0) == Approx(firsts[r] / 2).epsilon(0.01).margin(1e-30));
+      CHECK(out(r, 1) == 0);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace nnetkit::test
