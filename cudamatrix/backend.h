@@ -38,6 +38,11 @@ class Backend {
   virtual void Free(void *data) noexcept = 0;
   /// Done with the host's memory when it returns.
   virtual void Copy(const Transfer &transfer) = 0;
+  /// A copy that the host can read, without gaps between its rows.
+  virtual std::shared_ptr<const void> Fetch(CuConstView matrix) {
+    const auto copy = std::make_shared<const Matrix>(ToHost(matrix));
+    return {copy, copy->View().data};
+  }
 
   /// The kernel's shapes have been checked.
   virtual void Run(const cu::Kernel &kernel) = 0;

@@ -361,6 +361,10 @@ void Check(const RepeatRowMaps &k) {
   if (!k.frames.Empty()) Expect("RepeatRowMaps").Size("frames", k.frames.size, k.Rows());
 }
 
+void Check(const ExpandRuns &k) {
+  if (k.runs.Empty()) Expect("ExpandRuns").Size("out", k.out.size, 0);
+}
+
 void Check(const Transpose &k) { Expect("Transpose").Shape("in", k.in, k.out.cols, k.out.rows); }
 
 /// BLAS cannot repeat a row, so such an operand is written out.

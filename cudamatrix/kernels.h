@@ -41,7 +41,7 @@ using Kernel = std::variant<
     LstmCell, DiffLstmCell,
     MergeMoments, NormScale, NormGradient, NormDerivTerms,
     FinishMoments, DiffFinishMoments, MomentsFromSums, DiffMomentsFromSums,
-    DrawMask, ClampSize, ClipFactors, RepeatRowMaps, Transpose>;
+    DrawMask, ClampSize, ClipFactors, RepeatRowMaps, ExpandRuns, Transpose>;
 // clang-format on
 
 template <class K>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Portable kernels that lay out the row maps and weights of a convolution.
+// Portable kernels that lay out row maps, and the weights of a convolution.
 
 #include "cudamatrix/cu-view.h"
 
@@ -24,6 +24,33 @@ struct RepeatRowMaps {
       out(k, int64{f} * patterns.cols + j) =
           row == kNoRow || frame == kNoRow ? kNoRow : row + frame * step;
     }
+  }
+};
+
+/// From place `begin` on: first, second, first + step, second + step, first + 2 step, and so on.
+struct IndexRun {
+  int32 begin = 0;
+  int32 first = 0;
+  int32 second = 0;
+  int32 step = 0;
+};
+
+/// Writes out runs, which are in order. The first begins at 0, and each ends where the next begins.
+struct ExpandRuns {
+  CuSpan<const IndexRun> runs;
+  CuSpan<int32> out;
+
+  NNETKIT_PORTABLE int32 Rows() const { return 1; }
+  NNETKIT_PORTABLE int32 Cols() const { return static_cast<int32>(out.size); }
+  NNETKIT_PORTABLE void operator()(int32 /*row*/, int32 i) const {
+    int64 low = 0;
+    for (int64 high = runs.size; high - low > 1;) {
+      const int64 middle = (low + high) / 2;
+      (runs[middle].begin <= i ? low : high) = middle;
+    }
+    const IndexRun run = runs[low];
+    const int32 k = i - run.begin;
+    out[i] = static_cast<int32>((k % 2 == 0 ? run.first : run.second) + int64{k / 2} * run.step);
   }
 };
 

@@ -23,15 +23,16 @@ struct Utterance {
 class HostRows {
  public:
   explicit HostRows(Matrix matrix) : matrix_(std::move(matrix)) {}
-  explicit HostRows(Value value) : value_(std::move(value)), mirror_(value_.view) {}
+  /// On the CPU it shares the value. It holds no memory of a GPU.
+  explicit HostRows(const Value &value);
 
-  ConstMatrixView View() const { return mirror_ ? mirror_->View() : matrix_.View(); }
-  Matrix TakeAll() && { return mirror_ ? Matrix(View()) : std::move(matrix_); }
+  ConstMatrixView View() const { return owner_ ? view_ : matrix_.View(); }
+  Matrix TakeAll() && { return owner_ ? Matrix(view_) : std::move(matrix_); }
 
  private:
   Matrix matrix_;
-  Value value_;
-  std::optional<HostMirror> mirror_;
+  std::shared_ptr<const void> owner_;
+  ConstMatrixView view_;
 };
 
 /// A model, optimised for inference, behind all the front ends. It never changes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cudamatrix/sparse.h"
+#include "cudamatrix/upload-indices.h"
 #include "matrix/error.h"
 
 namespace nnetkit {
@@ -55,7 +56,7 @@ class PlanBuilder {
       for (int32 s = steps.begin; s < steps.end; ++s) FillTable(s);
       for (int32 s = steps.begin; s < steps.end; ++s) PlanInput(s);
     }
-    return {std::move(steps_), CuArray<int32>(indices_)};
+    return {std::move(steps_), UploadIndices(indices_)};
   }
 
  private:
