@@ -9,6 +9,11 @@
 namespace nnetkit::xconfig {
 namespace {
 
+/// Here 0 asks for the usual size too.
+int64 ProjectionSize(Layer &layer, std::string_view key, int64 usual) {
+  return layer.Get(key, 0) == 0 ? usual : layer.Size(key, usual);
+}
+
 /// What the recurrent layers share: sizes, and the parts that depend on nothing else.
 struct Cell {
   /// A projected cell's output is narrower than the cell, and only its first columns recur.
@@ -16,9 +21,10 @@ struct Cell {
       : layer(layer),
         x(layer.Input()),
         dim(projected ? layer.Size("cell-dim") : layer.Size("cell-dim", x.dim)),
-        recurrent_dim(projected ? layer.Size("recurrent-projection-dim", dim / 4) : dim),
-        output_dim(recurrent_dim +
-                   (projected ? layer.Size("non-recurrent-projection-dim", recurrent_dim) : 0)),
+        recurrent_dim(projected ? ProjectionSize(layer, "recurrent-projection-dim", dim / 4) : dim),
+        output_dim(
+            recurrent_dim +
+            (projected ? ProjectionSize(layer, "non-recurrent-projection-dim", recurrent_dim) : 0)),
         delay(layer.Get("delay", -1)) {
     if (delay == 0) Fail("delay must not be 0");
     if (recurrent_dim == 0) Fail("recurrent-projection-dim is needed when cell-dim is below 4");

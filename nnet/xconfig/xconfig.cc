@@ -30,6 +30,11 @@ auto FindLayerType(std::string_view name) {
   if (name == "component" || name.ends_with("-node")) {
     Fail("{} starts a line of a plain config, which cannot be mixed with layers", Quoted(name));
   }
+  if (name == "res2-block" || name == "gru-layer" || name.ends_with("pgru-layer") ||
+      name == "fast-gru-layer") {
+    Fail("{} is not built in; Kaldi's xconfig_to_configs.py makes a plain config of it",
+         Quoted(name));
+  }
   Fail("unknown type of layer {}{}", Quoted(name), DidYouMean(name, names));
 }
 

@@ -52,7 +52,7 @@ fast-lstm-layer cell-dim=4 delay=3
 fast-lstmp-layer cell-dim=8 decay-time=20 dropout-proportion=0
 lstmb-layer cell-dim=4 bottleneck-dim=2
 norm-opgru-layer cell-dim=8
-fast-opgru-layer cell-dim=8
+fast-opgru-layer cell-dim=8 non-recurrent-projection-dim=0
 spatial-bn-layer channels=3
 gather-layer mode=time indices=0,2
 lengths-pad-layer target-length=30
