@@ -11,12 +11,16 @@ namespace nnetkit {
 /// The flags of a tool that writes features.
 struct FeatureWriterOptions {
   void Register(CommandLine &command) {
+    RegisterCompression(command);
+    command.Flag("write-num-frames", lengths, Role::kTableOut,
+                 "A wspecifier for the number of frames of each entry");
+  }
+
+  void RegisterCompression(CommandLine &command) {
     command.Flag("compress", compress, "Write compressed matrices, which loses precision");
     command.Flag("compression-method", method, 1, 7,
                  "1: automatic; 2: for speech; 3, 5: two bytes, one byte; 4: int16; 6: uint8; "
                  "7: from 0 to 1");
-    command.Flag("write-num-frames", lengths, Role::kTableOut,
-                 "A wspecifier for the number of frames of each entry");
   }
 
   Compression Method() const { return compress ? Compression{method} : Compression::kNone; }

@@ -1,32 +1,18 @@
 #include "bin/frame-table.h"
 
+#include "bin/model-flags.h"
 #include "nnet/compute/frame-outputs.h"
 
 namespace nnetkit {
 
 void FrameTable::Register(CommandLine &command) {
-  ComputeOptions &options = flags_.options;
   flags_.Register(command);
   ivectors_.Register(command);
-  command.Flag("frame-subsampling-factor", options.frame_subsampling_factor,
-               "Compute every n-th frame; 3 for most chain models");
-  command.Flag("frames-per-chunk", options.frames_per_chunk,
-               "Matters only with recurrence, optional inputs, pooling or online i-vectors");
-  command.Flag("extra-left-context", options.extra_left_context,
-               "Further frames before each chunk");
-  command.Flag("extra-right-context", options.extra_right_context,
-               "Further frames after each chunk");
-  command.Flag("extra-left-context-initial", options.extra_left_context_initial,
-               "If 0 or more, replaces --extra-left-context for the first chunk");
-  command.Flag("extra-right-context-final", options.extra_right_context_final,
-               "If 0 or more, replaces --extra-right-context for the last chunk");
+  RegisterChunkFlags(command, flags_.options);
 }
 
 void FrameTable::RegisterPostProcessing(CommandLine &command) {
-  ComputeOptions &options = flags_.options;
-  command.Flag("use-priors", options.use_priors, "Subtract the logs of a .mdl's priors");
-  command.Flag("acoustic-scale", options.acoustic_scale, "Then multiply by this");
-  command.Flag("apply-exp", options.apply_exp, "Then take the exponential");
+  RegisterPostProcessingFlags(command, flags_.options);
 }
 
 void FrameTable::Open(const CommandLine &command, const std::string &model,

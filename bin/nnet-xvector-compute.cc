@@ -1,4 +1,5 @@
 #include "bin/compute-table.h"
+#include "bin/model-flags.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "nnet/compute/xvectors.h"
@@ -11,10 +12,7 @@ void NnetXvectorCompute(CommandLine &command) {
   command.Describe("Runs a model that pools over time, and writes one vector for each utterance.",
                    "--output-node=tdnn6.affine final.raw scp:feats.scp ark:xvectors.ark");
   flags.Register(command);
-  command.Flag("chunk-size", options.chunk_size,
-               "Average over chunks of this many frames; -1 for all");
-  command.Flag("min-chunk-size", options.min_chunk_size, "A shorter chunk is padded or dropped");
-  command.Flag("pad-input", options.pad_input, "Pad a short chunk with its edge frames");
+  RegisterXvectorFlags(command, options);
   command.Ignore({"acoustic-scale", "cache-capacity", "cached-compiler-in", "cached-compiler-out",
                   "extra-left-context", "extra-left-context-initial", "extra-right-context",
                   "extra-right-context-final", "frame-subsampling-factor", "frames-per-chunk",

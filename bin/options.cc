@@ -221,10 +221,10 @@ std::vector<std::string> CommandLine::SetFlags() {
     }
   }
   // The command line governs how the files are read, and then wins over what they say.
-  AllowPipes(allow_pipes_);
+  if (Given("allow-pipes")) AllowPipes(allow_pipes_);
   for (const std::string &path : configs) ReadConfig(path);
   for (const std::string &setting : settings) SetFlag(setting);
-  AllowPipes(allow_pipes_);
+  if (Given("allow-pipes")) AllowPipes(allow_pipes_);
   return arguments;
 }
 

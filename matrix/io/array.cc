@@ -20,6 +20,11 @@ bool FollowsOnOneLine(Input &input) {
 
 }  // namespace
 
+void WriteValue(Output &output, Encoding encoding, ArrayView array) {
+  if (!array.is_vector) return WriteValue(output, encoding, array.values);
+  WriteValue(output, encoding, ConstVectorView(array.values.data, array.values.cols));
+}
+
 void ReadValue(Input &input, Array &array) {
   const std::string_view start = input.Peek() == 0 ? input.Lookahead(4) : "";
   if (start == "\0BFV"sv || start == "\0BDV"sv) {

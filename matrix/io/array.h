@@ -1,10 +1,9 @@
 #pragma once
 
 // For tables of which it is not known whether they hold matrices or vectors:
-// SequentialReader<Array>.
+// SequentialReader<Array> and TableWriter<ArrayView>.
 
-#include "matrix/io/input.h"
-#include "matrix/matrix.h"
+#include "matrix/io/table-values.h"
 
 namespace nnetkit {
 
@@ -21,6 +20,12 @@ struct Array {
   Matrix values;  ///< A vector is one row.
 };
 
+struct ArrayView {
+  ConstMatrixView values;
+  bool is_vector = false;
+};
+
+void WriteValue(Output &output, Encoding encoding, ArrayView array);
 void ReadValue(Input &input, Array &array);
 Array SelectRows(const Array &whole, const Part &part);
 void KeepColumns(Array &array, const Part &part);

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "matrix/io/array.h"
 #include "matrix/io/table-readers.h"
 
 namespace nnetkit {
@@ -119,5 +120,6 @@ NNETKIT_INSTANTIATE_TABLES(float);
 NNETKIT_INSTANTIATE_TABLES(std::string);
 NNETKIT_INSTANTIATE_TABLES(std::vector<int32>);
 NNETKIT_INSTANTIATE_TABLES(Posterior);
+template class TableWriter<ArrayView>;
 
 }  // namespace nnetkit
