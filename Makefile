@@ -1,5 +1,5 @@
 # Everything is built under $(BUILD), with the settings that ./configure wrote there.
-# Targets: all, test, fuzz, bench, gpu-check, gpu-pack, demo, install, dist, clean.
+# Targets: all, test, fuzz, bench, gpu-check, gpu-pack, demo, python, wheel, install, dist, clean.
 # V=1 shows the commands.
 VERSION := 0.1.0
 BUILD := build
@@ -11,11 +11,11 @@ endif
 # These and what they include are installed.
 PUBLIC_HEADERS := matrix/matrix.h matrix/exception.h matrix/log.h matrix/io/table.h \
   cudamatrix/device.h cudamatrix/kernels.h nnet/component-impl.h nnet/config-line.h \
-  nnet/prepared-model.h $(if $(HAVE_AUDIO),matrix/features/features.h)
+  nnet/model-weights.h nnet/prepared-model.h $(if $(HAVE_AUDIO),matrix/features/features.h)
 
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
-.PHONY: all test fuzz bench gpu-check gpu-pack demo install dist clean
+.PHONY: all test fuzz bench gpu-check gpu-pack demo python wheel install dist clean
 all:
 
 sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.cc' -o -name '*.cu'))
@@ -48,7 +48,8 @@ SOURCES := $(filter-out $(PART_SOURCES) $(if $(HAVE_CUDA),$(NO_CUDA),$(CUDA_SOUR
 LIBRARY_SOURCES := $(filter-out bin/% tests/%,$(SOURCES)) \
   $(if $(HAVE_AUDIO),$(call sources,$(AUDIO_FOLDER)))
 TOOL_SOURCES := $(filter bin/nnet-%,$(SOURCES))
-PLUMBING_SOURCES := $(filter-out bin/nnet%,$(filter bin/%,$(SOURCES)))
+C_SOURCES := $(filter bin/capi/%,$(SOURCES))
+PLUMBING_SOURCES := $(filter-out bin/nnet% $(C_SOURCES),$(filter bin/%,$(SOURCES)))
 BENCH_SOURCES := $(filter tests/bench/%,$(SOURCES))
 TEST_SOURCES := $(filter tests/main.cc %-test.cc,$(SOURCES)) \
   $(foreach p,$(FOUND_PARTS),$(call part_tested,$(p)))
@@ -56,6 +57,10 @@ TEST_SUPPORT_SOURCES := $(filter-out tests/main.cc %-test.cc $(BENCH_SOURCES) te
   tests/examples/%,$(filter tests/%,$(SOURCES)))
 
 LIBRARY := $(BUILD)/lib/libnnetkit.a
+# The C interface has the features in it, so it needs their libraries.
+SONAME := libnnetkit.so.0
+SHARED_LIBRARY := $(BUILD)/lib/libnnetkit.so.$(VERSION)
+SHARED_LINKS := $(if $(HAVE_AUDIO),$(BUILD)/lib/$(SONAME) $(BUILD)/lib/libnnetkit.so)
 PLUMBING := $(BUILD)/obj/plumbing.a
 TEST_SUPPORT := $(BUILD)/obj/test-support.a
 PART_TOOLS := $(foreach p,$(FOUND_PARTS),$($(p)_TOOL))
@@ -70,7 +75,7 @@ TWINS := align-compiled am-adjust-priors am-copy am-info am-init average chain-c
 KALDI_LINKS := $(patsubst $(BUILD)/bin/nnet-%,$(BUILD)/libexec/nnetkit/nnet3-%, \
   $(filter $(TWINS:%=$(BUILD)/bin/nnet-%),$(TOOL_LINKS)))
 
-all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS) $(KALDI_LINKS)
+all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS) $(KALDI_LINKS) $(SHARED_LINKS)
 
 # ---- Compiling and linking ----
 
@@ -79,8 +84,8 @@ $(BUILD)/config.mk:
 
 $(call objects,$(filter-out $(BENCH_SOURCES),$(filter tests/%,$(ALL_SOURCES)))): CXXFLAGS += -O0
 $(call objects,$(addprefix tests/cudamatrix/,emulator.cc trial.cc)): CXXFLAGS += -O1
-$(call objects,bin/options.cc): CXXFLAGS += -DNNETKIT_VERSION='"$(VERSION)"'
-$(call objects,bin/options.cc): Makefile
+$(call objects,bin/options.cc bin/capi/boundary.cc): CXXFLAGS += -DNNETKIT_VERSION='"$(VERSION)"'
+$(call objects,bin/options.cc bin/capi/boundary.cc): Makefile
 
 # Highway includes our headers from its own, which makes them system headers that -MMD leaves out.
 DEPEND := -MMD
@@ -100,6 +105,18 @@ $(LIBRARY) $(PLUMBING) $(TEST_SUPPORT):
 
 $(BUILD)/bin/nnetkit: $(call objects,bin/nnetkit.cc $(TOOL_SOURCES)) $(PLUMBING) $(LIBRARY)
 	$(call link)
+
+# We set OpenBLAS to one thread. A copy of our own leaves that of the host program, or NumPy, alone.
+OWN_BLAS = $(wildcard $(shell $(CXX) -print-file-name=libopenblas.a))
+SHARED_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script,bin/capi/exports.map,--as-needed \
+  $(if $(OWN_BLAS),$(OWN_BLAS) $(call objects,bin/capi/own-blas.cc) -l:libgfortran.so.5) $(AUDIO_LIBS)
+
+$(SHARED_LIBRARY): $(call objects,$(filter-out %/own-blas.cc,$(C_SOURCES))) $(PLUMBING) $(LIBRARY) \
+  bin/capi/exports.map | $(call objects,bin/capi/own-blas.cc)
+	$(call link,$(SHARED_LDFLAGS))
+
+$(SHARED_LINKS): | $(SHARED_LIBRARY)
+	@ln -sf $(notdir $(SHARED_LIBRARY)) $@
 
 define part_rules
 $(call objects,$(call part_main,$(1)) $(call part_tested,$(1))): CXXFLAGS += $($(1)_CFLAGS)
@@ -128,7 +145,7 @@ $(BUILD)/tests/unit: $(call objects,$(TEST_SOURCES)) $(TEST_SUPPORT) $(PLUMBING)
 $(BUILD)/tests/bench: $(call objects,$(BENCH_SOURCES)) $(TEST_SUPPORT) $(PLUMBING) $(LIBRARY)
 	$(call link)
 
-test: all $(if $(HAVE_CATCH),$(BUILD)/tests/unit)
+test: all $(if $(HAVE_CATCH),$(BUILD)/tests/unit) $(if $(HAVE_AUDIO),python)
 	$(if $(HAVE_CATCH),,$(error The tests need Catch2: run ./configure --install-deps))
 	@CXX='$(CXX)' tests/run.sh $(BUILD)
 
@@ -164,7 +181,7 @@ demo: all
 	@PATH="$(abspath $(BUILD))/bin:$$PATH" egs/demo/run.sh
 
 clean:
-	rm -rf $(addprefix $(BUILD)/,obj lib libexec bin tests)
+	rm -rf $(addprefix $(BUILD)/,obj lib libexec bin tests python wheel)
 
 # ---- Shipping ----
 
@@ -180,7 +197,17 @@ Description: Neural networks for speech, with Kaldi's models and archives
 Version: $(VERSION)
 Requires: fmt
 Cflags: -I$${prefix}/include -pthread
-Libs: -L$${prefix}/lib -lnnetkit $(LINK_FLAGS)
+Libs: -L$${prefix}/lib -l:libnnetkit.a $(LINK_FLAGS)
+endef
+
+define C_PKG_CONFIG_FILE
+prefix=$${pcfiledir}/../..
+
+Name: nnetkit-c
+Description: The C interface of nnetkit
+Version: $(VERSION)
+Cflags: -I$${prefix}/include
+Libs: -L$${prefix}/lib -lnnetkit $(LDFLAGS)
 endef
 
 define CMAKE_CONFIG_FILE
@@ -213,6 +240,12 @@ install: all
 	@install -D -m 644 -t "$(ROOT)/lib" $(LIBRARY)
 	@install -D -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/lib/nnetkit.pc
 	@install -D -m 644 -t "$(ROOT)/lib/cmake/nnetkit" $(BUILD)/lib/nnetkit-config*.cmake
+ifdef HAVE_AUDIO
+	$(file >$(BUILD)/lib/nnetkit-c.pc,$(C_PKG_CONFIG_FILE))
+	@install -m 644 -t "$(ROOT)/lib" $(SHARED_LIBRARY) && cp -Pf $(SHARED_LINKS) "$(ROOT)/lib"
+	@install -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/lib/nnetkit-c.pc
+	@install -D -m 644 -t "$(ROOT)/include" bin/capi/nnetkit.h
+endif
 	@set -e; for header in $(INSTALLED_HEADERS); do \
 	  sed 's|^#include "|&nnetkit/|' $$header >$(BUILD)/lib/header; \
 	  install -D -m 644 $(BUILD)/lib/header "$(ROOT)/include/nnetkit/$$header"; \
@@ -225,6 +258,27 @@ install: all
 	  fi; \
 	done
 	@echo "Installed nnetkit $(VERSION) in $(ROOT)"
+
+# The Python package, ready to import from $(BUILD)/python. A wheel can hold no links, so Kaldi's
+# names are scripts there. nnet-train-mpi stays out, since it belongs with its machine's MPI.
+PACKAGE := $(BUILD)/python/nnetkit
+PACKAGE_PROGRAMS := $(filter-out %-mpi,$(PROGRAMS))
+
+python: $(if $(HAVE_AUDIO),$(SHARED_LIBRARY) $(PACKAGE_PROGRAMS))
+	$(if $(HAVE_AUDIO),,$(error The Python package needs libsndfile1-dev and libkissfft-dev))
+	@rm -rf $(PACKAGE) && mkdir -p $(PACKAGE)/bin $(PACKAGE)/libexec/nnetkit
+	@cp python/nnetkit/*.py python/nnetkit/py.typed $(PACKAGE)
+	@cp $(SHARED_LIBRARY) $(PACKAGE)/$(SONAME) && cp $(PACKAGE_PROGRAMS) $(PACKAGE)/bin
+	@for name in $(notdir $(KALDI_LINKS)); do \
+	  install python/kaldi-name.sh $(PACKAGE)/libexec/nnetkit/$$name; \
+	done
+
+# PYTHON needs pip and auditwheel, which needs patchelf.
+PYTHON ?= python3
+wheel: python
+	@rm -rf $(BUILD)/wheel
+	NNETKIT_BUILD=$(BUILD) $(PYTHON) -m pip wheel -q --no-deps -w $(BUILD)/wheel/plain .
+	$(PYTHON) -m auditwheel repair --strip -w $(BUILD)/wheel $(BUILD)/wheel/plain/*.whl
 
 # In a clone, the files that git tracks; in an unpacked release, all but the build.
 dist:

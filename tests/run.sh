@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: tests/run.sh BUILD-DIR [tests/bin/NAME.sh...]
-# Runs the unit tests and the tool tests, or only the named files, and prints the totals.
+# Runs the unit tests, the Python tests and the tool tests, or only the named files, and prints the totals.
 #
 # A tool test is a function test_* in a file under tests/bin. Each runs in an empty folder, under
 # `set -e -o pipefail`, with the tools on PATH, $SOURCE and $BUILD set, and the helpers below.
@@ -58,6 +58,19 @@ run_test() {
   rm -rf "$folder"
 }
 
+# With the first Python that has NumPy and pytest. tests/python/conftest.py adds to the tally.
+run_python_tests() (
+  [[ -d $BUILD/python ]] || skip 'the Python package is not built'
+  ! grep -q fsanitize "$BUILD/config.mk" || skip 'Python cannot load a sanitized library'
+  for python in ${PYTHON:-python3 /usr/bin/python3}; do
+    "$python" -c 'import numpy, pytest' 2>/dev/null || continue
+    PYTHONPATH=$BUILD/python "$python" -B -m pytest -q -p no:cacheprovider "$SOURCE/tests/python" ||
+      (($(count failed) > 0)) || echo failed >>"$TALLY"
+    return
+  done
+  skip 'no Python has NumPy and pytest'
+)
+
 count() { grep -c "^$1" "$TALLY"; }
 
 SOURCE=$(realpath "$(dirname "$0")/..")
@@ -71,6 +84,7 @@ touch "$TALLY"
 if (($# == 0)); then
   # A crash leaves no line of its own.
   "$BUILD/tests/unit" || (($(count failed) > 0)) || echo failed >>"$TALLY"
+  run_python_tests
   shopt -s nullglob
   set -- "$SOURCE"/tests/bin/*.sh
 fi

@@ -89,3 +89,20 @@ test_the_examples_run_against_the_installed_library() {
     'component-node name=g component=g input=input' 'output-node name=output input=g' >own.config
   equal "$(./own-component own.config own.raw)" 3
 }
+
+test_a_c_program_runs_against_the_shared_library() {
+  [[ -e $BUILD/lib/libnnetkit.so ]] || skip 'libnnetkit.so is not built'
+  install_nnetkit
+  diff <(nm -D --defined-only prefix/lib/libnnetkit.so | awk '$2 != "A" { sub(/@.*/, ""); print $3 }' | sort) \
+    <(grep -o 'nnetkit_[a-z_]*(' prefix/include/nnetkit.h | tr -d '(' | sort -u)
+  readelf -d prefix/lib/libnnetkit.so | contains 'SONAME.*libnnetkit.so.0\]' -
+  # shellcheck disable=SC2046
+  ${CXX:-g++} -x c -std=c99 -pedantic -Wall -Wextra -Werror "$SOURCE/tests/examples/live.c" -o live \
+    $(PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig pkg-config --cflags --libs nnetkit-c) -Wl,-rpath,"$PWD/prefix/lib"
+  printf '%s\n' 'input name=input dim=23' 'output name=output input=input@2' | nnet-init - model
+  # Half a second of a tone at 4 kHz, which falls in the 18th of 23 mel filters.
+  for _ in {1..2000}; do printf '\0\0\0\40\0\0\0\340'; done >tone
+  equal "$(./live model --dither=0 <tone | uniq -c | xargs)" '48 17'
+  fails 'live: unknown flag "--ditter".*--dither' ./live model --ditter=0
+  fails 'live: .*23' ./live model --num-mel-bins=10 <tone
+}
