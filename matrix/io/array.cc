@@ -38,13 +38,13 @@ void ReadValue(Input &input, Array &array) {
   array.kind = on_one_line && array.values.NumRows() == 1 ? Array::kOneLine : Array::kMatrix;
 }
 
-Array SelectRows(const Array &whole, const Part &part) {
+Array SelectRows(const Array &whole, const ValuePart &part) {
   if (whole.kind != Array::kVector) return {whole.kind, SelectRows(whole.values, part)};
   const auto [first, count] = part.Rows(whole.values.NumCols());
   return {whole.kind, Matrix(whole.values.View().ColRange(first, count))};
 }
 
-void KeepColumns(Array &array, const Part &part) {
+void KeepColumns(Array &array, const ValuePart &part) {
   Vector any_vector;
   array.kind == Array::kVector ? KeepColumns(any_vector, part) : KeepColumns(array.values, part);
 }

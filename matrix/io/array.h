@@ -7,7 +7,7 @@
 
 namespace nnetkit {
 
-struct Part;
+struct ValuePart;
 
 struct Array {
   enum Kind {
@@ -27,7 +27,7 @@ struct ArrayView {
 
 void WriteValue(Output &output, Encoding encoding, ArrayView array);
 void ReadValue(Input &input, Array &array);
-Array SelectRows(const Array &whole, const Part &part);
-void KeepColumns(Array &array, const Part &part);
+Array SelectRows(const Array &whole, const ValuePart &part);
+void KeepColumns(Array &array, const ValuePart &part);
 
 }  // namespace nnetkit

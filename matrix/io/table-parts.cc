@@ -16,8 +16,8 @@ using namespace std::string_view_literals;
 constexpr int32 kFrameSlack = 3;
 
 /// One side of the comma in `range`. Its last index may lie up to `slack` beyond the end.
-Part::Span ParseSpan(const std::optional<std::string> &range, size_t side, int32 size, int32 slack,
-                     std::string_view unit) {
+ValuePart::Span ParseSpan(const std::optional<std::string> &range, size_t side, int32 size,
+                          int32 slack, std::string_view unit) {
   if (!range) return {0, size};
   const std::vector<std::string_view> sides = Split(*range, ",");
   if (sides.empty() || sides.size() > 2) {
@@ -67,7 +67,7 @@ const Layout *FindLayout(Input &input, bool integers) {
 
 }  // namespace
 
-Part::Span Part::Rows(int32 num_rows) const {
+ValuePart::Span ValuePart::Rows(int32 num_rows) const {
   const Span all = ParseSpan(range, 0, num_rows, kFrameSlack, "rows");
   const auto clip = [&](int64 row) {
     return static_cast<int32>(std::clamp<int64>(row, 0, all.count));
@@ -76,22 +76,22 @@ Part::Span Part::Rows(int32 num_rows) const {
   return {all.first + first, std::max(end - first, 0)};
 }
 
-Part::Span Part::Columns(int32 num_cols) const {
+ValuePart::Span ValuePart::Columns(int32 num_cols) const {
   return ParseSpan(range, 1, num_cols, 0, "columns");
 }
 
-Matrix SelectRows(const Matrix &whole, const Part &part) {
+Matrix SelectRows(const Matrix &whole, const ValuePart &part) {
   const auto [first, count] = part.Rows(whole.NumRows());
   return Matrix(whole.View().RowRange(first, count));
 }
 
-void KeepColumns(Matrix &value, const Part &part) {
+void KeepColumns(Matrix &value, const ValuePart &part) {
   if (value.NumRows() == 0) return;
   const auto [first, count] = part.Columns(value.NumCols());
   if (count < value.NumCols()) value = Matrix(value.View().ColRange(first, count));
 }
 
-std::optional<std::string> CutRows(Input &input, const Part &part, bool integers) {
+std::optional<std::string> CutRows(Input &input, const ValuePart &part, bool integers) {
   const Layout *layout = input.IsPlainFile() ? FindLayout(input, integers) : nullptr;
   if (layout == nullptr) return std::nullopt;
   std::string bytes(input.Lookahead(layout->header));

@@ -16,7 +16,7 @@
 namespace nnetkit {
 
 /// Which rows and columns of a value are wanted. The elements of a list count as its rows.
-struct Part {
+struct ValuePart {
   struct Span {
     int32 first = 0;
     int32 count = INT32_MAX;
@@ -32,22 +32,22 @@ struct Part {
   Span window;
 };
 
-Matrix SelectRows(const Matrix &whole, const Part &part);
-void KeepColumns(Matrix &value, const Part &part);
+Matrix SelectRows(const Matrix &whole, const ValuePart &part);
+void KeepColumns(Matrix &value, const ValuePart &part);
 
 template <class Element>
-std::vector<Element> SelectRows(const std::vector<Element> &whole, const Part &part) {
+std::vector<Element> SelectRows(const std::vector<Element> &whole, const ValuePart &part) {
   const auto [first, count] = part.Rows(static_cast<int32>(whole.size()));
   return {whole.begin() + first, whole.begin() + first + count};
 }
 
 template <class T>
-T SelectRows(const T &, const Part &) {
+T SelectRows(const T &, const ValuePart &) {
   Fail("only matrices and vectors take a range");
 }
 
 template <class T>
-void KeepColumns(T &, const Part &part) {
+void KeepColumns(T &, const ValuePart &part) {
   if (part.range && part.range->find(',') != std::string::npos) {
     Fail("only a matrix takes a range of columns");
   }
@@ -56,7 +56,7 @@ void KeepColumns(T &, const Part &part) {
 /// The wanted rows of the value at `input`, as the bytes of a value of their own. Nothing, unless
 /// it is binary, whole, in a plain file, and of rows of one size: a matrix, a vector or, if
 /// `integers`, a list of them. Consumes nothing.
-std::optional<std::string> CutRows(Input &input, const Part &part, bool integers);
+std::optional<std::string> CutRows(Input &input, const ValuePart &part, bool integers);
 
 /// The values that CutRows cannot cut, so that each is read at most twice however many parts are
 /// taken. It holds the latest, and any long one that was wanted again after it had gone.

@@ -25,13 +25,13 @@ class TypedSource : public TableSource {
   using TableSource::TableSource;
 
   /// What the line's range selects or, with `rows`, only those rows of that.
-  T Value(const ScriptLine &line, std::optional<Part::Span> rows = std::nullopt) const {
+  T Value(const ScriptLine &line, std::optional<ValuePart::Span> rows = std::nullopt) const {
     T value{};
     if (!line.range && !rows) {
       Load(line, ReadInto(value));
       return value;
     }
-    const Part part = {line.range, rows.value_or(Part::Span())};
+    const ValuePart part = {line.range, rows.value_or(ValuePart::Span())};
     std::shared_ptr<const T> whole = wholes_.Find(line.location);
     if (!whole)
       Load(line, [&](Input &input) { whole = ReadRowsOrWhole(input, line, part, value); });
@@ -52,8 +52,8 @@ class TypedSource : public TableSource {
 
  private:
   /// Null if it could read just the part's rows into `rows`.
-  std::shared_ptr<const T> ReadRowsOrWhole(Input &input, const ScriptLine &line, const Part &part,
-                                           T &rows) const {
+  std::shared_ptr<const T> ReadRowsOrWhole(Input &input, const ScriptLine &line,
+                                           const ValuePart &part, T &rows) const {
     if (auto bytes = CutRows(input, part, std::is_same_v<T, std::vector<int32>>)) {
       Input cut = Input::FromBytes(std::move(*bytes));
       ReadValue(cut, rows);
@@ -251,7 +251,7 @@ T IndexedTable<T>::Load(int64 index) const {
 
 template <class T>
 T IndexedTable<T>::LoadRows(int64 index, int32 first, int32 count) const {
-  const Part::Span rows = {first, count};
+  const ValuePart::Span rows = {first, count};
   if (!state_->values.empty()) return SelectRows(state_->values.at(index), {.window = rows});
   return state_->source.Value(state_->lines.at(index), rows);
 }
