@@ -152,7 +152,8 @@ test: all $(if $(HAVE_CATCH),$(BUILD)/tests/unit) $(if $(HAVE_AUDIO),python)
 # Fuzzing has a build of its own, in $(BUILD)/fuzz. tests/fuzz/sandbox.cc has the wrappers.
 FUZZ_CXX := clang++-19
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= archive checkpoint config descriptor model specifier xconfig
+FUZZ_TARGETS ?= archive checkpoint config descriptor example fst model specifier \
+  transition-model xconfig
 FUZZ_LDFLAGS := -fsanitize=fuzzer \
   -Wl,--wrap=open,--wrap=posix_spawn,--wrap=mmap,--wrap=realloc,--wrap=_Znwm
 

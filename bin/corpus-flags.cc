@@ -23,18 +23,44 @@ void CorpusFlags::RegisterTargets(CommandLine &command) {
                  {{"label", TargetType::kLabel},
                   {"alignment", TargetType::kAlignment},
                   {"posterior", TargetType::kPosterior},
-                  {"matrix", TargetType::kMatrix}},
-                 "A word for each utterance, or one of Kaldi's forms for each frame");
+                  {"matrix", TargetType::kMatrix},
+                  {"transition-ids", TargetType::kTransitionIds},
+                  {"graph", TargetType::kGraph},
+                  {"ctc", TargetType::kCtc}},
+                 "A word for each utterance; a form of Kaldi's for each frame; or a transcript, as "
+                 "a graph from compile-train-graphs or as text");
+  command.Flag("output-node", loss.output_node, Role::kText, "The node that the targets are for");
+  command.Flag("den-fst", loss.den_fst, Role::kFileIn,
+               "For graphs: the denominator of lattice-free MMI");
+  command.Flag("leaky-hmm-coefficient", loss.mmi.leaky_hmm_coefficient, 0, 1,
+               "For graphs: the weight of a jump to any state of the denominator");
   command.Flag("label-table", loss.label_table, Role::kFileIn,
-               "A symbol table, for labels that are names");
+               "A symbol table, for labels that are names; under ctc, 0 is the blank");
   command.Flag("skip-missing-targets", corpus.skip_missing_targets,
                "Leave out an utterance without a target, with a warning");
+}
+
+void CorpusFlags::CheckTargetFlags(const CommandLine &command) {
+  loss.frame_subsampling_factor = corpus.frame_subsampling_factor;
+  const bool is_graph = loss.target_type == TargetType::kGraph;
+  if (is_graph && loss.den_fst.empty()) Fail("--target-type=graph needs --den-fst");
+  RefuseUnless(is_graph, "needs --target-type=graph", command,
+               {"den-fst", "leaky-hmm-coefficient"});
+  RefuseUnless(!is_graph, "cannot act: a graph holds transition-ids", command, {"label-table"});
+  RefuseUnless(!HasTranscripts() || examples.chunk_size == 0,
+               "cannot act: a transcript is for its whole utterance", command, {"chunk-size"});
+}
+
+void RefuseUnless(bool can_act, std::string_view reason, const CommandLine &command,
+                  std::initializer_list<const char *> flags) {
+  for (const char *flag : flags) {
+    if (!can_act && command.Given(flag)) Fail("--{} {}", flag, reason);
+  }
 }
 
 std::unique_ptr<Loss> CorpusFlags::OpenTargets(const std::string &rspecifier, const Model &model,
                                                const std::string &name) {
   InContext(name, [&] { model.nnet.GetNode(loss.output_node); });
-  loss.frame_subsampling_factor = corpus.frame_subsampling_factor;
   return OpenLoss(rspecifier, loss, model);
 }
 

@@ -4,20 +4,25 @@
 #include "bin/progress.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
-#include "matrix/io/symbol-table.h"
 #include "nnet/compute/engine.h"
+#include "nnet/train/class-names.h"
 #include "nnet/train/trainer.h"
 
 namespace nnetkit {
 namespace {
 
+/// A spreadsheet would take a name such as =1+1 for a formula, and "a for the start of a quotation.
+std::string AsTextCell(std::string name) {
+  if (name.find_first_of("=+-@") == 0) name.insert(name.begin(), '\'');
+  if (name.find('"') == std::string::npos) return name;
+  std::string quoted = "\"";
+  for (const char c : name) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
 /// Tab-separated: a row for each true class, and a column for each chosen one.
-std::string ConfusionTable(Confusion confusion, const std::string &label_table) {
-  std::optional<SymbolTable> symbols;
-  if (!label_table.empty()) symbols.emplace(label_table);
-  const auto name = [&](int32 index) {
-    return symbols ? symbols->Name(index) : std::to_string(index);
-  };
+std::string ConfusionTable(const Confusion &confusion, const ClassNames &names) {
+  const auto name = [&](int32 index) { return AsTextCell(names.Name(index)); };
   std::set<int32> classes;
   for (const auto &[pair, weight] : confusion) classes.insert({pair.first, pair.second});
   std::string table = "true\\chosen";
@@ -45,10 +50,14 @@ void NnetComputeProb(CommandLine &command) {
   const auto [in, features, targets] =
       command.Parse("MODEL", "FEATS-RSPECIFIER", "TARGETS-RSPECIFIER");
 
+  flags.CheckTargetFlags(command);
+  RefuseUnless(!flags.HasTranscripts() || !show_confusion,
+               "needs a class for each output, and not a transcript", command, {"confusion"});
   flags.device.Select(command);
   Model model = ReadModel(in);
   const std::unique_ptr<Loss> loss = flags.OpenTargets(targets, model, in);
-  const Engine engine = InContext(in, [&] { return Engine(std::move(model), {}); });
+  const Engine engine = InContext(
+      in, [&] { return Engine(std::move(model), {.output_node = flags.loss.output_node}); });
   const Graph &graph = engine.GetGraph();
   flags.Open(graph);
   const Corpus corpus(graph, features, loss.get(), flags.corpus);
@@ -59,9 +68,15 @@ void NnetComputeProb(CommandLine &command) {
   const Score score = Evaluate(graph, source, examples, show_confusion ? &confusion : nullptr,
                                CountUtterances(progress, corpus.Size(), examples.size()));
   progress.Finish(features);
-  if (show_confusion) Print(ConfusionTable(confusion, flags.loss.label_table));
-  Print(fmt::format("loss: {:.6g}\naccuracy: {:.1f}% ({:.10g}/{:.10g})\n", score.MeanLoss(),
-                    100 * score.Accuracy(), score.correct, score.trials));
+  if (show_confusion) Print(ConfusionTable(confusion, ClassNames(flags.loss.label_table)));
+  Print(fmt::format("loss: {:.6g}\n", score.MeanLoss()));
+  if (!flags.HasTranscripts()) {
+    Print(fmt::format("accuracy: {:.1f}% ({:.10g}/{:.10g})\n", 100 * score.Accuracy(),
+                      score.correct, score.trials));
+  } else if (score.trials > 0) {
+    Print(fmt::format("error rate: {:.2f}% ({:.10g}/{:.10g})\n", 100 * (1 - score.Accuracy()),
+                      score.trials - score.correct, score.trials));
+  }
 }
 
 }  // namespace nnetkit

@@ -1,10 +1,7 @@
-#include <algorithm>
 #include <optional>
-#include <thread>
 
 #include "bin/train-tool.h"
 #include "matrix/log.h"
-#include "matrix/threads.h"
 #include "nnet/mpi/mpi-cluster.h"
 
 namespace nnetkit {
@@ -16,10 +13,8 @@ void NnetTrainMpi(CommandLine &command) {
     const MpiCluster &ranks = cluster.emplace();
     // All ranks would log the same lines. An error still comes from whichever rank has it.
     if (ranks.Rank() != 0) SetLogHandler([](Severity, std::string_view) {});
-    const int32 share_of_host =
-        static_cast<int32>(std::thread::hardware_concurrency()) / ranks.LocalSize();
     device.gpu_index = ranks.LocalRank();
-    if (device.num_threads == 0) device.num_threads = std::clamp(share_of_host, 1, NumThreads());
+    if (device.num_threads == 0) device.num_threads = ranks.ShareOfCores();
     return ranks;
   };
   Train(command, "Trains as nnet-train does, on the ranks of a launcher such as mpirun -n 2.",

@@ -27,6 +27,7 @@ constexpr auto kTools = std::to_array<Tool>({
     {"update-stats", NnetUpdateStats, "recompute a model's BatchNorm statistics"},
     {"train", NnetTrain, "train a model"},
     {"compute-prob", NnetComputeProb, "score a model on labelled data"},
+    {"transcribe", NnetTranscribe, "print a CTC model's greedy transcripts"},
     {"chain-train", NnetChainTrain, "train on Kaldi's chain examples, with Kaldi's update"},
     {"chain-compute-prob", NnetChainComputeProb, "score a model on Kaldi's chain examples"},
     {"backprop", NnetBackprop, "compute derivatives for one minibatch"},

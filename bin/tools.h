@@ -25,6 +25,7 @@ void NnetInfo(CommandLine &command);
 void NnetInit(CommandLine &command);
 void NnetLatgenFaster(CommandLine &command);
 void NnetTrain(CommandLine &command);
+void NnetTranscribe(CommandLine &command);
 void NnetUpdateStats(CommandLine &command);
 void NnetXvectorCompute(CommandLine &command);
 

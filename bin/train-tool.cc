@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "bin/corpus-flags.h"
 #include "bin/progress.h"
+#include "bin/train-flags.h"
 #include "matrix/error.h"
 #include "matrix/io/input.h"
 #include "matrix/io/output.h"
@@ -15,110 +15,51 @@
 namespace nnetkit {
 namespace {
 
-constexpr BaseFloat kDefaultSgdRate = 0.05f;
-constexpr BaseFloat kDefaultFinalShare = 0.01f;
-
-struct TrainFlags : CorpusFlags {
-  void Register(CommandLine &command);
-  /// Fills in the defaults that depend on other flags.
-  void Complete(CommandLine &command, const std::string &model_out);
-
-  TrainOptions train;
-  std::string valid_features;
-  std::string valid_targets;
-  std::string history;
-  bool resume = false;
-  bool binary = true;
-};
-
-void TrainFlags::Register(CommandLine &command) {
-  CorpusFlags::Register(command);
-  RegisterTargets(command);
-  using Method = OptimizerOptions::Method;
-  command.Flag("num-epochs", train.num_epochs, 1, INT32_MAX, "Passes over the data");
-  command.Flag("minibatch-size", train.minibatch_size, 1, INT32_MAX, "Chunks in a minibatch");
-  command.Flag("random-crop", examples.random_crop,
-               "In each epoch, take one random chunk of each utterance, and not all");
-  command.Choice("optimizer", train.optimizer.method,
-                 {{"adam", Method::kAdam}, {"sgd", Method::kSgd}}, "How a gradient becomes a step");
-  command.Flag("momentum", train.optimizer.momentum, 0, 0.9999f, "SGD's momentum, or Adam's beta1");
-  command.Flag("learning-rate", train.learning_rate, 1e-20f, 1e20f,
-               "The highest rate, for the mean gradient; 0.05 by default for sgd");
-  command.Flag("final-learning-rate", train.final_learning_rate, 0, 1e20f,
-               "The last step's rate; by default a hundredth of --learning-rate");
-  command.Choice("schedule", train.schedule,
-                 {{"cosine", Schedule::kCosine},
-                  {"exponential", Schedule::kExponential},
-                  {"constant", Schedule::kConstant}},
-                 "How the rate falls, after a short warm-up");
-  command.Flag("srand", train.seed, "The seed of shuffling, cropping and dropout");
-  command.Flag("valid-feats", valid_features, Role::kTableIn,
-               "An rspecifier of features to score after each epoch");
-  command.Flag("valid-targets", valid_targets, Role::kTableIn,
-               "Their targets; by default TARGETS-RSPECIFIER");
-  command.Flag("history", history, Role::kFileOut,
-               "Write each epoch's loss and accuracy to this TSV file");
-  command.Flag("checkpoint", train.checkpoint, Role::kFileOut,
-               "By default MODEL-OUT.checkpoint, which is removed at the end; empty for none");
-  command.Flag("checkpoint-steps", train.checkpoint_steps, 1, INT32_MAX,
-               "Steps between checkpoints; each epoch ends with one too");
-  command.Flag("resume", resume, "Go on from the checkpoint, if there is one");
-  command.Flag("binary", binary, "Write a raw network in binary; a .mdl keeps its form");
+bool AnyComponent(const Graph &graph, const auto &test) {
+  return std::ranges::any_of(graph.steps, [&](const Step &step) {
+    return step.GetComponent() != nullptr && test(*step.GetComponent());
+  });
 }
 
-void TrainFlags::Complete(CommandLine &command, const std::string &model_out) {
-  train.examples = examples;
-  train.loss = loss;
-  if (!command.Given("learning-rate") && train.optimizer.method == OptimizerOptions::Method::kSgd) {
-    train.learning_rate = kDefaultSgdRate;
-  }
-  if (!command.Given("final-learning-rate"))
-    train.final_learning_rate = train.learning_rate * kDefaultFinalShare;
-  const bool is_file =
-      model_out != "-" && !model_out.starts_with('|') && !model_out.starts_with("/dev/");
-  if (!command.Given("checkpoint") && is_file) {
-    train.checkpoint = model_out + ".checkpoint";
-    command.CheckPath("the checkpoint", train.checkpoint, Role::kFileOut);
-  }
-  if (resume && train.checkpoint.empty()) Fail("--resume needs a --checkpoint");
-  if (valid_features.empty() && !valid_targets.empty()) Fail("--valid-targets needs --valid-feats");
+bool HasLogSoftmax(const Graph &graph) {
+  return AnyComponent(graph, [](const Component &component) {
+    return (component.Properties() & kGivesLogProbabilities) != 0;
+  });
 }
 
-/// Says, once, what the model asks for that training does not do.
-void LogNotes(const Loss &loss, const Graph &graph) {
-  const auto any_component = [&](const auto &test) {
-    return std::ranges::any_of(graph.steps, [&](const Step &step) {
-      return step.GetComponent() != nullptr && test(*step.GetComponent());
-    });
-  };
-  if (any_component([](const Component &component) {
-        return component.Type().starts_with("NaturalGradient") ||
-               component.GetSetting("use-natural-gradient") == Setting(true);
+/// Says, once, what the model or a flag asks for that training does not do.
+void LogNotes(const CommandLine &command, const TrainFlags &flags, const Loss &loss,
+              const Graph &graph) {
+  if (flags.train.optimizer.method != OptimizerOptions::Method::kNatural &&
+      AnyComponent(graph, [](const Component &component) {
+        return !component.NaturalGradients().empty() ||
+               component.GetSetting("self-repair-scale") > Setting(0.0f);
       })) {
-    Log("natural gradient is kept in the model, but not applied");
+    Log("the model's natural gradient and self-repair are applied only by --optimizer=natural");
   }
-  if (any_component([](const Component &component) {
-        return component.GetSetting("self-repair-scale") > Setting(0.0f);
-      })) {
-    Log("self-repair is kept in the model, but not applied");
-  }
-  if (loss.NeedsLogProbabilities() && !any_component([](const Component &component) {
-        return (component.Properties() & kGivesLogProbabilities) != 0;
-      })) {
+  if (loss.NeedsLogProbabilities() && !HasLogSoftmax(graph)) {
     Warn(
         "the output has objective=linear but no LogSoftmaxComponent, so its loss may have no "
         "bound");
   }
+  if (command.Given("xent-regularize") && flags.loss.mmi.xent_regularize > 0 &&
+      loss.Outputs().size() == 1) {
+    Warn("--xent-regularize has no effect: the model has no node {}-xent", flags.loss.output_node);
+  }
 }
 
 std::string Describe(const Score &score) {
-  return fmt::format("loss {:.4f}, accuracy {:.2f}%", score.MeanLoss(), 100 * score.Accuracy());
+  const std::string loss = fmt::format("loss {:.4f}", score.MeanLoss());
+  return score.trials == 0 ? loss
+                           : fmt::format("{}, accuracy {:.2f}%", loss, 100 * score.Accuracy());
 }
 
 void WriteHistory(const std::string &wxfilename, const std::vector<EpochRecord> &epochs) {
   const auto cells = [](const Score &score) {
-    return score.weight == 0 ? "\t\t"
-                             : fmt::format("\t{:.6g}\t{:.6g}", score.MeanLoss(), score.Accuracy());
+    const auto cell = [](double sum, double count) {
+      return count == 0 ? "\t" : fmt::format("\t{:.6g}", sum / count);
+    };
+    return cell(score.loss, score.weight) + cell(score.correct, score.trials);
   };
   Output output(wxfilename, Output::kAtomic);
   output.Write("epoch\tlearning_rate\ttrain_loss\ttrain_accuracy\tvalid_loss\tvalid_accuracy\n");
@@ -185,12 +126,18 @@ void Train(CommandLine &command, std::string_view summary, const JoinCluster &jo
                   flags.corpus);
   }
   Trainer trainer(model.nnet, graph, train, valid ? &*valid : nullptr, flags.train, cluster);
-  LogNotes(*loss, graph);
+  LogNotes(command, flags, *loss, graph);
   ResumeIfAsked(flags, trainer);
   const bool is_first_rank = cluster.Rank() == 0;
 
   RunEpochs(flags, is_first_rank, trainer);
   trainer.Finish();
+  // A decoder divides a hybrid model's output by these. A chain model's is no probability, and has
+  // none.
+  if (model.acoustic && loss->GetScope() == Loss::Scope::kFrame &&
+      flags.loss.output_node == "output" && HasLogSoftmax(graph)) {
+    model.acoustic->priors = trainer.Priors();
+  }
   if (!is_first_rank) return;
   if (!flags.history.empty()) WriteHistory(flags.history, trainer.Epochs());
   WriteModel(model, out, model.acoustic ? model.acoustic->binary : flags.binary);

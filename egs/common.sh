@@ -113,12 +113,12 @@ split_feats() {
   done
 }
 
-# train DIR: DIR/final.raw, from DIR/train.scp and the files labels and classes.txt.
+# train DIR [TARGETS]: DIR/final.raw, from DIR/train.scp, classes.txt, and labels or that file.
 train() {
   nnet-init "$recipe/conf/nnet.config" "$1/0.raw"
   launch nnet-train --config="$recipe/conf/train.conf" --label-table=classes.txt \
     --valid-feats="scp:$1/valid.scp" --history="$1/history.tsv" "${train_flags[@]}" \
-    "$1/0.raw" "scp:$1/train.scp" ark:labels "$1/final.raw"
+    "$1/0.raw" "scp:$1/train.scp" "ark:${2-labels}" "$1/final.raw"
   if command -v gnuplot >/dev/null; then (cd "$1" && gnuplot "$recipe/../learning-curve.gp"); fi
 }
 
@@ -127,6 +127,17 @@ score() {
   launch nnet-compute-prob --confusion --label-table=classes.txt \
     "$1/final.raw" "scp:$1/test.scp" ark:labels >"$1/result.txt"
   sed -E 's/^(loss|accuracy):/test &/' "$1/result.txt"
+}
+
+# find_spoken_digits: unless `corpus` is set, clones the Free Spoken Digit Dataset and sets it.
+find_spoken_digits() {
+  local home=https://github.com/Jakobovski/free-spoken-digit-dataset
+  if [[ -z $corpus ]]; then
+    corpus=$work/download
+    [[ -d $corpus ]] || git clone --quiet --depth 1 $home "$corpus" ||
+      die "cannot clone $home; give a copy of it with --corpus DIR"
+  fi
+  [[ -d $corpus ]] || die "--corpus $corpus is not a folder"
 }
 
 # number_classes NAME...: prints a symbol table.

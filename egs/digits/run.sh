@@ -5,7 +5,6 @@
 
 # shellcheck source=egs/common.sh
 source "$(dirname "$0")/../common.sh"
-home=https://github.com/Jakobovski/free-spoken-digit-dataset
 corpus=
 leave_one_speaker_out=false
 read_recipe_options 'corpus leave_one_speaker_out' "$@"
@@ -24,12 +23,7 @@ split_digits() {
 speakers() { cut -d _ -f 2 labels | sort -u; }
 
 if at_stage 0 "listing the recordings"; then
-  if [[ -z $corpus ]]; then
-    corpus=$work/download
-    [[ -d $corpus ]] || git clone --quiet --depth 1 $home "$corpus" ||
-      die "cannot clone $home; give a copy of it with --corpus DIR"
-  fi
-  [[ -d $corpus ]] || die "--corpus $corpus is not a folder"
+  find_spoken_digits
   find -L "$corpus" -regex '.*/[0-9]_[A-Za-z0-9-]+_[0-9]+\.wav' -printf '%f %p\n' |
     sed 's/\.wav / /' | sort >wav.scp
   [[ -s wav.scp ]] || die "$corpus holds no file named DIGIT_SPEAKER_INDEX.wav"

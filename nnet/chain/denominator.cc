@@ -92,15 +92,13 @@ void Denominator::Upload() {
   sources_ = CuArray<cu::LeakyHmm::Source>(sources);
 }
 
-std::vector<double> Denominator::SumOverPaths(CuConstView scores,
-                                              std::span<const IndexRange> sequences, BaseFloat leak,
-                                              BaseFloat scale, CuView posteriors) const {
+void Denominator::SumOverPaths(CuConstView scores, std::span<const IndexRange> sequences,
+                               BaseFloat leak, CuSpan<double> totals, BaseFloat scale,
+                               CuView posteriors) const {
   const cu::LeakyHmm hmm = {device_initial_,  entering_.View(), leaving_.View(),
                             emitting_.View(), bundles_,         sources_};
   const CuArray<IndexRange> rows(sequences);
-  CuArray<double> totals(rows.Size());
   cu::Run(cu::SumLeakyHmm{hmm, leak, scores, rows, totals, scale, posteriors});
-  return totals.ToHost();
 }
 
 Fst Denominator::Normalize(const Fst &graph) const {

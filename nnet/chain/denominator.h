@@ -20,12 +20,11 @@ class Denominator {
   /// The probability of starting in each state: its mean over the first 100 steps from the start.
   const Vector &Initial() const { return initial_; }
 
-  /// For each sequence, the log of the sum over all paths; cu::SumLeakyHmm has the formulas. The
-  /// sequences' rows tile `scores`. Unless `posteriors` is empty, sets it to `scale` times the
-  /// derivative.
-  std::vector<double> SumOverPaths(CuConstView scores, std::span<const IndexRange> sequences,
-                                   BaseFloat leak, BaseFloat scale = 1,
-                                   CuView posteriors = {}) const;
+  /// Sets each sequence's total to the log of the sum over all paths; cu::SumLeakyHmm has the
+  /// formulas. The sequences' rows tile `scores`. Unless `posteriors` is empty, sets it to `scale`
+  /// times the derivative.
+  void SumOverPaths(CuConstView scores, std::span<const IndexRange> sequences, BaseFloat leak,
+                    CuSpan<double> totals, BaseFloat scale = 1, CuView posteriors = {}) const;
 
   /// The paths of `graph` that the denominator has too, with its weights added, so that a numerator
   /// never exceeds it. This is the composition with Kaldi's normalization.fst. `graph` has no

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "matrix/error.h"
 
@@ -114,6 +115,24 @@ Fst WithoutDeadEnds(const Fst &fst) {
 std::optional<int32> ShortestLength(const Fst &fst) {
   const int32 length = fst.NumStates() == 0 ? kUnreached : DistancesToEnd(fst)[fst.Start()];
   return length == kUnreached ? std::nullopt : std::optional(length);
+}
+
+bool HasPathOfLength(const Fst &fst, int32 length) {
+  if (fst.NumStates() == 0) return false;
+  std::vector<int32> states = {fst.Start()};
+  std::vector<int32> last_reached(fst.NumStates());
+  for (int32 t = 1; t <= length; ++t) {
+    std::vector<int32> next;
+    for (const int32 state : states) {
+      for (const Fst::Arc &arc : fst.ArcsFrom(state)) {
+        if (std::exchange(last_reached[arc.to], t) != t) next.push_back(arc.to);
+      }
+    }
+    if (next == states) break;
+    states = std::move(next);
+  }
+  return std::ranges::any_of(states,
+                             [&](int32 s) { return fst.FinalCosts()[s] != Fst::kNotFinal; });
 }
 
 }  // namespace nnetkit

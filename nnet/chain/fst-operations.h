@@ -25,4 +25,6 @@ Fst WithoutDeadEnds(const Fst &fst);
 /// The fewest arcs on a path, if there is a path.
 std::optional<int32> ShortestLength(const Fst &fst);
 
+bool HasPathOfLength(const Fst &fst, int32 length);
+
 }  // namespace nnetkit

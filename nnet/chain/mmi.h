@@ -6,17 +6,10 @@
 #include <span>
 
 #include "nnet/chain/denominator.h"
+#include "nnet/chain/mmi-options.h"
 #include "nnet/chain/numerator.h"
 
 namespace nnetkit {
-
-/// Each has the meaning of Kaldi's flag of the same name.
-struct MmiOptions {
-  BaseFloat leaky_hmm_coefficient = 1e-5f;
-  BaseFloat xent_regularize = 0;
-  BaseFloat l2_regularize = 0;
-  BaseFloat out_of_range_regularize = 0.01f;
-};
 
 /// The name of the output that learns the numerator's posteriors beside `node`.
 inline std::string XentNode(const std::string &node) { return node + "-xent"; }

@@ -80,8 +80,8 @@ struct HostTrellis {
 
 }  // namespace
 
-std::vector<double> SumOverPaths(std::span<const SequenceGraph> graphs, CuConstView scores,
-                                 BaseFloat scale, CuView posteriors) {
+void SumOverPaths(std::span<const SequenceGraph> graphs, CuConstView scores, CuSpan<double> totals,
+                  BaseFloat scale, CuView posteriors) {
   const Fst without_paths(0, {Fst::kNotFinal}, {});
   HostTrellis host;
   for (const auto [fst, num_rows] : graphs) {
@@ -99,12 +99,10 @@ std::vector<double> SumOverPaths(std::span<const SequenceGraph> graphs, CuConstV
   const CuArray<cu::Trellis::Slice> slices(host.slices);
   CuArray<double> forward(host.cells);
   CuArray<double> backward(host.cells);
-  CuArray<double> totals(std::ssize(graphs));
   const cu::Trellis trellis = {entering.View(), leaving.View(), final_weights, ranges,
                                slices,          scores,         forward,       backward};
   cu::Run(cu::SweepTrellis{trellis, totals});
   if (!posteriors.Empty()) cu::Run(cu::TrellisPosteriors{trellis, totals, scale, posteriors});
-  return totals.ToHost();
 }
 
 }  // namespace nnetkit

@@ -16,10 +16,10 @@ struct SequenceGraph {
   int32 num_rows = 0;
 };
 
-/// For each graph, the log of the sum over its paths; minus infinity if it has none of that length.
-/// The graphs' rows tile `scores`. Unless `posteriors` is empty, adds `scale` times the derivative
-/// to it. Throws SequenceError for a graph that is too large to unroll.
-std::vector<double> SumOverPaths(std::span<const SequenceGraph> graphs, CuConstView scores,
-                                 BaseFloat scale = 1, CuView posteriors = {});
+/// Sets each graph's total to the log of the sum over its paths; minus infinity if it has none of
+/// that length. The graphs' rows tile `scores`. Unless `posteriors` is empty, adds `scale` times
+/// the derivative to it. Throws SequenceError for a graph that is too large to unroll.
+void SumOverPaths(std::span<const SequenceGraph> graphs, CuConstView scores, CuSpan<double> totals,
+                  BaseFloat scale = 1, CuView posteriors = {});
 
 }  // namespace nnetkit

@@ -1,9 +1,12 @@
 #include "nnet/mpi/mpi-cluster.h"
 
 #include <mpi.h>
+#include <sched.h>
 
 #include <algorithm>
+#include <vector>
 
+#include "matrix/cores.h"
 #include "matrix/error.h"
 
 namespace nnetkit {
@@ -26,6 +29,23 @@ void SumInPlace(std::span<T> values, MPI_Datatype type) {
   }
 }
 
+/// A launcher may bind each rank to cores of its own, or leave all of them to all. A quota is
+/// shared.
+int32 CountShareOfCores(MPI_Comm host) {
+  cpu_set_t mine = {};
+  if (sched_getaffinity(0, sizeof mine, &mine) != 0) CPU_SET(0, &mine);
+  std::vector<int> users(CPU_SETSIZE);
+  for (int core = 0; core < CPU_SETSIZE; ++core) users[core] = CPU_ISSET(core, &mine) ? 1 : 0;
+  Check(MPI_Allreduce(MPI_IN_PLACE, users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, host));
+  double share = 1e-6;  // So that thirds add up to a whole.
+  for (int core = 0; core < CPU_SETSIZE; ++core)
+    share += CPU_ISSET(core, &mine) ? 1.0 / users[core] : 0;
+  int ranks = 1;
+  Check(MPI_Comm_size(host, &ranks));
+  const int64 cores = std::min(static_cast<int64>(share), CpuQuota().value_or(INT32_MAX) / ranks);
+  return static_cast<int32>(std::max<int64>(cores, 1));
+}
+
 }  // namespace
 
 MpiCluster::MpiCluster() {
@@ -37,7 +57,7 @@ MpiCluster::MpiCluster() {
   MPI_Comm host = MPI_COMM_NULL;
   Check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &host));
   Check(MPI_Comm_rank(host, &local_rank_));
-  Check(MPI_Comm_size(host, &local_size_));
+  share_of_cores_ = CountShareOfCores(host);
   Check(MPI_Comm_free(&host));
 }
 

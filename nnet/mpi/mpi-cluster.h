@@ -16,7 +16,8 @@ class MpiCluster final : public Cluster {
 
   /// Among the ranks on this host.
   int32 LocalRank() const { return local_rank_; }
-  int32 LocalSize() const { return local_size_; }
+  /// This rank's part of the cores that it may use, which other ranks may use too.
+  int32 ShareOfCores() const { return share_of_cores_; }
 
   /// Waits for all ranks. A rank that ends without it makes the launcher end the others.
   static void Finish();
@@ -25,7 +26,7 @@ class MpiCluster final : public Cluster {
   int rank_ = 0;
   int size_ = 1;
   int local_rank_ = 0;
-  int local_size_ = 1;
+  int32 share_of_cores_ = 1;
 };
 
 }  // namespace nnetkit

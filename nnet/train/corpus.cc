@@ -1,5 +1,7 @@
 #include "nnet/train/corpus.h"
 
+#include <algorithm>
+
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
@@ -8,6 +10,11 @@
 #include "nnet/train/row-loss.h"
 
 namespace nnetkit {
+namespace {
+
+constexpr int32 kMostIvectorsReread = 500;
+
+}  // namespace
 
 Corpus::Corpus(const Graph &graph, const std::string &features, Loss *loss, CorpusOptions options)
     : graph_(graph),
@@ -15,6 +22,7 @@ Corpus::Corpus(const Graph &graph, const std::string &features, Loss *loss, Corp
       name_(features),
       features_(features),
       loss_(loss) {
+  features_.RequireUniqueKeys();
   for (int64 index = 0; index < features_.Size(); ++index) {
     if (const std::string objection = Admit(index); !objection.empty()) {
       Warn("skipping {}: {}", Quoted(features_.Key(index)), objection);
@@ -30,20 +38,24 @@ std::string Corpus::Admit(int64 index) {
     Fail("{}: utterance {} has no target; --skip-missing-targets leaves such ones out", name_,
          Quoted(key));
   }
-  if (options_.find_ivectors && !options_.find_ivectors(key)) return "it has no i-vector";
-  entries_.push_back({index, 0});
-  const Data data = Load(Size() - 1);
-  const int32 frames = entries_.back().frames = data.features.NumRows();
+  std::optional<Matrix> ivectors = options_.find_ivectors ? options_.find_ivectors(key) : Matrix();
+  if (!ivectors) return "it has no i-vector";
+  const Matrix features = features_.Load(index);
+  const int32 frames = features.NumRows();
+  if (frames == 0) return "it has no frames";
+  entries_.push_back({index, frames});
   std::string objection = InContext(Describe(Size() - 1), [&]() -> std::string {
-    if (frames == 0) return "it has no frames";
-    CheckWidths(graph_, data.features, data.ivectors.NumCols());
-    CheckValues(data.features, "features");
-    of_inputs_.Add(data.features);
-    of_inputs_.Add(data.ivectors);
+    CheckWidths(graph_, features, ivectors->NumCols());
+    CheckValues(features, "features");
+    CheckValues(*ivectors, "i-vectors");
+    of_inputs_.Add(features);
+    of_inputs_.Add(*ivectors);
     const Piece whole =
-        PieceWithContext(graph_, data.features, 0, frames, options_.frame_subsampling_factor);
+        PieceWithContext(graph_, features, 0, frames, options_.frame_subsampling_factor);
     return loss_ == nullptr ? "" : loss_->Admit({key, frames, whole.outputs.count}, of_targets_);
   });
+  if (ivectors->NumRows() > kMostIvectorsReread)
+    entries_.back().ivectors = std::make_shared<Matrix>(std::move(*ivectors));
   if (!objection.empty()) entries_.pop_back();
   return objection;
 }
@@ -52,13 +64,20 @@ std::string Corpus::Describe(int32 utterance) const {
   return fmt::format("{}: utterance {}", name_, Quoted(Key(utterance)));
 }
 
-Corpus::Data Corpus::Load(int32 utterance) const {
-  const std::string &key = Key(utterance);
-  Data data = {features_.Load(entries_[utterance].index)};
-  const int32 frames = data.features.NumRows();
+Corpus::Data Corpus::Load(int32 utterance, IndexRange frames) const {
+  const Entry &entry = entries_[utterance];
+  const int32 first = std::clamp(frames.begin, 0, entry.frames - 1);
+  const int32 count = std::clamp(frames.end, first + 1, entry.frames) - first;
+  Data data = {first,
+               count == entry.frames ? features_.Load(entry.index)
+                                     : features_.LoadRows(entry.index, first, count),
+               entry.ivectors};
   InContext(Describe(utterance), [&] {
-    if (NumFrames(utterance) > 0 && frames != NumFrames(utterance)) Fail("it changed while in use");
-    if (options_.find_ivectors) data.ivectors = options_.find_ivectors(key).value_or(Matrix());
+    if (data.features.NumRows() != count) Fail("it changed while in use");
+    if (data.ivectors) return;
+    data.ivectors = std::make_shared<Matrix>(
+        options_.find_ivectors ? options_.find_ivectors(Key(utterance)).value_or(Matrix())
+                               : Matrix());
   });
   return data;
 }

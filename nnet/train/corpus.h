@@ -23,9 +23,11 @@ struct CorpusOptions {
 
 class Corpus {
  public:
+  /// Some frames of an utterance.
   struct Data {
+    int32 first_frame = 0;
     Matrix features;
-    Matrix ivectors;
+    std::shared_ptr<const Matrix> ivectors;  ///< All of the utterance's.
   };
 
   /// Reads everything once, so that a fault stops a run before it starts. Errors name the
@@ -39,7 +41,8 @@ class Corpus {
   const std::string &Key(int32 utterance) const { return features_.Key(entries_[utterance].index); }
   /// `table: utterance "key"`, to put before a message.
   std::string Describe(int32 utterance) const;
-  Data Load(int32 utterance) const;
+  /// Those of `frames` that it has; at least one.
+  Data Load(int32 utterance, IndexRange frames) const;
 
   /// What tells it from another corpus, by name.
   std::map<std::string, uint64> Fingerprints() const;
@@ -48,6 +51,9 @@ class Corpus {
   struct Entry {
     int64 index;
     int32 frames;
+    /// Kept only if they are so many that to read them for each chunk would cost more than the
+    /// chunk.
+    std::shared_ptr<const Matrix> ivectors;
   };
 
   /// Why the utterance is left out, or nothing.

@@ -1,5 +1,9 @@
 #include "nnet/train/evaluate.h"
 
+#include <numeric>
+
+#include "cudamatrix/kernels.h"
+
 namespace nnetkit {
 namespace {
 
@@ -13,23 +17,47 @@ int64 CountFrames(std::span<const Example> examples) {
   return frames;
 }
 
-Score Evaluate(const Graph &graph, const ExampleSource &source, std::span<const Example> examples,
-               Confusion *confusion, const ProgressCallback &progress) {
+void ForEachBatch(const Graph &graph, const ExampleSource &source,
+                  std::span<const Example> examples, bool with_targets, const BatchVisitor &visit,
+                  const ProgressCallback &progress) {
   Runner runner(graph);
-  Score score;
   for (size_t count = 0; !examples.empty(); examples = examples.subspan(std::exchange(count, 0))) {
     int64 frames = 0;
     while (count < examples.size() && frames < kBatchFrames)
       frames += examples[count++].frames.Size();
-    const LoadedExamples loaded = source.Load(examples.first(count));
-    source.NamingUtterances(examples, [&] {
-      score += source.GetLoss()
-                   .Compute({runner.Forward(loaded.pieces), loaded.targets, false, confusion})
-                   .score;
-    });
+    const LoadedExamples loaded = source.Load(examples.first(count), with_targets);
+    source.NamingUtterances(
+        examples, [&] { visit(examples.first(count), loaded, runner.Forward(loaded.pieces)); });
     if (progress) progress(frames, static_cast<int64>(count));
   }
+}
+
+Score Evaluate(const Graph &graph, const ExampleSource &source, std::span<const Example> examples,
+               Confusion *confusion, const ProgressCallback &progress) {
+  Score score;
+  const auto add = [&](auto, const LoadedExamples &loaded, std::vector<Value> outputs) {
+    score += source.GetLoss().Compute({std::move(outputs), loaded.targets, false, confusion}).score;
+  };
+  ForEachBatch(graph, source, examples, true, add, progress);
   return score;
+}
+
+Vector MeanPosterior(const Graph &graph, const ExampleSource &source,
+                     std::span<const Example> examples, const Cluster &cluster) {
+  const int32 dim = graph.Output().dim;
+  CuVector sums((Vector(dim)));
+  ForEachBatch(graph, source, examples, false,
+               [&](auto, const auto &, const std::vector<Value> &outputs) {
+                 CuMatrix posteriors(outputs[0].view.rows, dim, Init::kUndefined);
+                 cu::Run(cu::Activate{cu::Activation::kExp, outputs[0].view, posteriors});
+                 cu::Run(cu::ChannelSums{.layout = {dim}, .a = posteriors, .beta = 1, .sum = sums});
+               });
+  Vector mean = sums.ToHost();
+  cluster.Sum(mean);
+  const double total = std::accumulate(mean.begin(), mean.end(), 0.0);
+  // The floor keeps the log of an unseen class finite.
+  for (BaseFloat &value : mean) value = static_cast<BaseFloat>(std::max(value / total, 1e-20));
+  return mean;
 }
 
 }  // namespace nnetkit

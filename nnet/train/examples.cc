@@ -39,7 +39,10 @@ ExampleSource::ExampleSource(const Graph &graph, const Corpus &corpus, ExampleOp
   } else {
     period_ = std::lcm(corpus.Options().frame_subsampling_factor, graph.modulus);
   }
-  if (options_.chunk_size == 0 || (!pools_ && graph.HasStages())) options_.chunk_size = INT32_MAX;
+  const bool is_whole =
+      corpus.GetLoss() != nullptr && GetLoss().GetScope() == Loss::Scope::kUtterance;
+  if (options_.chunk_size == 0 || is_whole || (!pools_ && graph.HasStages()))
+    options_.chunk_size = INT32_MAX;
 }
 
 std::vector<Example> ExampleSource::InOrder() const {
@@ -65,37 +68,36 @@ std::vector<Example> ExampleSource::Shuffled(uint64 seed) const {
   return examples;
 }
 
-Piece ExampleSource::PieceOf(const Corpus::Data &data, IndexRange frames) const {
+void ExampleSource::Add(const Example &example, bool with_target, LoadedExamples &loaded) const {
+  const auto &[utterance, frames, shift] = example;
   const CorpusOptions &options = corpus_.Options();
-  Piece piece = PieceWithContext(graph_, data.features, frames.begin, frames.Size(),
+  Piece piece = PieceWithContext(graph_, {}, frames.begin + shift, frames.Size(),
                                  options.frame_subsampling_factor);
   piece.window.begin -= options_.extra_left_context;
   piece.window.end += options_.extra_right_context;
-  const ConstVectorView ivector =
-      IvectorFor(graph_, piece, data.ivectors, options.online_ivector_period);
-  if (pools_)
-    piece = PooledPiece(graph_, data.features.View().RowRange(frames.begin, frames.Size()),
-                        fewest_frames_);
-  piece.ivector = ivector;
-  return piece;
+  const IndexRange needed = {piece.origin + piece.window.begin, piece.origin + piece.window.end};
+  const Corpus::Data &data =
+      loaded.data.emplace_back(corpus_.Load(utterance, pools_ ? frames : needed));
+  InContext(corpus_.Describe(utterance), [&] {
+    piece.features.rows = corpus_.NumFrames(utterance);  // For the message about too few i-vectors.
+    const ConstVectorView ivector =
+        IvectorFor(graph_, piece, *data.ivectors, options.online_ivector_period);
+    piece.features = data.features;
+    piece.origin -= data.first_frame;
+    if (pools_) piece = PooledPiece(graph_, data.features, fewest_frames_);
+    piece.ivector = ivector;
+    loaded.pieces.push_back(piece);
+    if (!with_target) return;
+    const int32 row = pools_ ? 0 : frames.begin / piece.outputs.step;
+    loaded.targets.push_back(
+        GetLoss().Load(corpus_.Key(utterance), {row, row + piece.outputs.count}));
+  });
 }
 
-LoadedExamples ExampleSource::Load(std::span<const Example> examples) const {
+LoadedExamples ExampleSource::Load(std::span<const Example> examples, bool with_targets) const {
   LoadedExamples loaded;
-  int32 last_loaded = -1;
-  for (const Example &example : examples) {
-    if (std::exchange(last_loaded, example.utterance) != example.utterance) {
-      loaded.data.push_back(std::make_unique<Corpus::Data>(corpus_.Load(example.utterance)));
-    }
-    const Corpus::Data &data = *loaded.data.back();
-    InContext(corpus_.Describe(example.utterance), [&] {
-      const FrameRun outputs = loaded.pieces.emplace_back(PieceOf(data, example.frames)).outputs;
-      if (corpus_.GetLoss() == nullptr) return;
-      const int32 row = pools_ ? 0 : example.frames.begin / outputs.step;
-      loaded.targets.push_back(
-          GetLoss().Load(corpus_.Key(example.utterance), {row, row + outputs.count}));
-    });
-  }
+  loaded.data.reserve(examples.size());
+  for (const Example &example : examples) Add(example, with_targets, loaded);
   return loaded;
 }
 

@@ -14,13 +14,14 @@ namespace nnetkit {
 struct Example {
   int32 utterance = 0;
   IndexRange frames;
+  int32 shift = 0;  ///< Its outputs see the features this many frames later.
 };
 
-/// Examples in host memory. It may be moved, but not copied: its pieces point into its data.
+/// Examples in host memory. Its pieces point into its data.
 struct LoadedExamples {
-  std::vector<std::unique_ptr<Corpus::Data>> data;
+  std::vector<Corpus::Data> data;
   std::vector<Piece> pieces;
-  std::vector<std::unique_ptr<Target>> targets;  ///< One for each piece, if there is a loss.
+  std::vector<std::unique_ptr<Target>> targets;  ///< One for each piece, if they are wanted.
 };
 
 struct ExampleOptions {
@@ -36,6 +37,7 @@ class ExampleSource {
  public:
   ExampleSource(const Graph &graph, const Corpus &corpus, ExampleOptions options);
 
+  const Corpus &GetCorpus() const { return corpus_; }
   const Loss &GetLoss() const { return *corpus_.GetLoss(); }
 
   /// In the corpus's order. Each utterance is cut into chunks of nearly one size.
@@ -43,13 +45,14 @@ class ExampleSource {
   /// Those, or the random crops, shuffled.
   std::vector<Example> Shuffled(uint64 seed) const;
 
-  LoadedExamples Load(std::span<const Example> examples) const;
+  /// Reads only the frames that they need.
+  LoadedExamples Load(std::span<const Example> examples, bool with_targets = true) const;
 
   /// Runs `work`, and names the utterance in a SequenceError about one of `examples`.
   void NamingUtterances(std::span<const Example> examples, const std::function<void()> &work) const;
 
  private:
-  Piece PieceOf(const Corpus::Data &data, IndexRange frames) const;
+  void Add(const Example &example, bool with_target, LoadedExamples &loaded) const;
 
   const Graph &graph_;
   const Corpus &corpus_;

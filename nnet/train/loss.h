@@ -8,10 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/chain/mmi-options.h"
 #include "nnet/compute/executor.h"
 #include "nnet/model-file.h"
 #include "nnet/train/checksum.h"
 #include "nnet/train/cluster.h"
+#include "nnet/transition-model.h"
 
 namespace nnetkit {
 
@@ -53,7 +55,7 @@ class Loss {
   };
 
   struct Request {
-    std::vector<Value> outputs;  ///< One for each of Outputs(), with the examples end to end.
+    std::vector<Value> outputs;  ///< Of Outputs(), or to score only the first; examples end to end.
     std::span<const std::unique_ptr<Target>> targets;
     bool want_derivs = false;
     Confusion *confusion = nullptr;
@@ -67,7 +69,7 @@ class Loss {
   virtual ~Loss() = default;
 
   virtual Scope GetScope() const = 0;
-  /// The nodes that it reads.
+  /// The nodes that it reads. Any after the first only help training.
   virtual std::vector<std::string> Outputs() const = 0;
   /// Whether it has a bound only if the output is a LogSoftmax's.
   virtual bool NeedsLogProbabilities() const = 0;
@@ -82,7 +84,7 @@ class Loss {
   virtual Result Compute(const Request &request) const = 0;
 };
 
-enum class TargetType { kLabel = 1, kAlignment, kPosterior, kMatrix };
+enum class TargetType { kLabel = 1, kAlignment, kPosterior, kMatrix, kTransitionIds, kGraph, kCtc };
 
 /// Each has the meaning of the nnet-train flag of the same name.
 struct LossOptions {
@@ -90,7 +92,13 @@ struct LossOptions {
   std::string output_node = "output";
   std::string label_table;  ///< Without one, labels are numbers.
   int32 frame_subsampling_factor = 1;
+  std::string den_fst;
+  MmiOptions mmi = {.leaky_hmm_coefficient = 0.1f, .xent_regularize = 0.1f};
 };
+
+/// That of a .mdl, which must fit the output. `purpose` is for the error if it is a raw network.
+TransitionModel TransitionModelOf(const Model &model, const LossOptions &options,
+                                  std::string_view purpose);
 
 std::unique_ptr<Loss> OpenLoss(const std::string &rspecifier, const LossOptions &options,
                                const Model &model);

@@ -48,7 +48,7 @@ bool RenewStats(Nnet &nnet, const Graph &graph, const ExampleSource &source,
   const int64 batches = NumShares(examples.size(), options.minibatch_size);
   for (int64 b = 0; b < batches; ++b) {
     const auto mine = ShareOf(ShareOf(examples, batches, b), cluster.Size(), cluster.Rank());
-    const LoadedExamples loaded = source.Load(mine);
+    const LoadedExamples loaded = source.Load(mine, false);
     source.NamingUtterances(mine, [&] {
       runner.Forward(loaded.pieces, std::vector<uint64>(mine.size()));
       runner.StoreStats(nnet);

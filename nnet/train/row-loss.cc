@@ -1,8 +1,8 @@
 #include "nnet/train/row-loss.h"
 
 #include <algorithm>
-#include <bit>
 
+#include "cudamatrix/cu-array-pair.h"
 #include "cudamatrix/kernels.h"
 #include "cudamatrix/sparse.h"
 
@@ -51,23 +51,20 @@ Loss::Result ComputeRowLoss(Objective objective, const Loss::Request &request) {
   std::vector<Reference> references;
   Loss::Result result = {.derivs = {Assemble(request, references)}};
   const CuView deriv = result.derivs[0].view;
-  // Each row's chosen class, and then the bits of each row's loss: one copy, and so one wait.
-  CuArray<int32> results(int64{2} * output.rows);
-  const CuView column = {reinterpret_cast<BaseFloat *>(results.View().data + output.rows),
-                         output.rows, 1, 1};
+  CuArrayPair<int32, BaseFloat> results(output.rows, output.rows);
+  const CuView column = AsColumn(results.Second());
   if (objective == Objective::kLinear) {
     cu::Run(cu::RowDots{.alpha = -1, .a = deriv, .b = output, .out = column});
   } else {
     cu::Run(cu::Axpby{-1, output, 1, deriv});
     cu::Run(cu::RowDots{.alpha = 0.5, .a = deriv, .b = deriv, .out = column});
   }
-  cu::Run(cu::ArgMax{output, results.View().Range(0, output.rows)});
+  cu::Run(cu::ArgMax{output, results.First()});
 
-  const std::vector<int32> chosen = results.ToHost();
+  const auto [chosen, losses] = results.ToHost();
   for (int32 r = 0; r < output.rows; ++r) {
     const auto [likeliest, weight] = references[r];
-    result.score += {std::bit_cast<BaseFloat>(chosen[output.rows + r]),
-                     chosen[r] == likeliest ? weight : 0, weight, weight};
+    result.score += {losses[r], chosen[r] == likeliest ? weight : 0, weight, weight};
     if (request.confusion != nullptr) (*request.confusion)[{likeliest, chosen[r]}] += weight;
   }
   return result;

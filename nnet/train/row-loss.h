@@ -22,7 +22,7 @@ Loss::Result ComputeRowLoss(Objective objective, const Loss::Request &request);
 std::unique_ptr<Loss> OpenRowLoss(const std::string &rspecifier, const LossOptions &options,
                                   const Model &model);
 
-/// Throws, saying `what` they are, unless all values are finite.
+/// Throws, saying `what` they are, unless all values are finite, and so are sums of their squares.
 void CheckValues(const Matrix &matrix, std::string_view what);
 
 }  // namespace nnetkit

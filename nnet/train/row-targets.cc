@@ -3,13 +3,17 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "matrix/error.h"
-#include "matrix/io/symbol-table.h"
-#include "matrix/text.h"
+#include "matrix/log.h"
+#include "nnet/train/class-names.h"
 #include "nnet/train/row-loss.h"
 
 namespace nnetkit {
 namespace {
+
+/// Kaldi's allowance for targets that are more or fewer than the frames.
+constexpr int32 kLengthTolerance = 2;
+/// Beyond this, the square of a value, summed over a minibatch, overflows a float.
+constexpr BaseFloat kLargestValue = 1e15f;
 
 class RowLoss : public Loss {
  public:
@@ -23,14 +27,13 @@ class RowLoss : public Loss {
   }
 
  protected:
+  int32 NumClasses() const { return dim_; }
+
   /// Each checks what a table holds against the network's output.
   RowTarget ToTarget(Posterior posterior) const {
     for (const auto &frame : posterior) {
       for (const auto &[index, weight] : frame) {
-        if (index < 0 || index >= dim_) {
-          Fail("the label {} is out of range: the network has the classes 0 to {}", index,
-               dim_ - 1);
-        }
+        CheckClass(index, dim_);
         if (!std::isfinite(weight)) Fail("a posterior has the weight {}", weight);
       }
     }
@@ -65,8 +68,7 @@ class RowLoss : public Loss {
 class LabelLoss final : public RowLoss {
  public:
   LabelLoss(const std::string &rspecifier, const LossOptions &options, const Nnet &nnet)
-      : RowLoss(options, nnet), reader_(rspecifier) {
-    if (!options.label_table.empty()) symbols_.emplace(options.label_table);
+      : RowLoss(options, nnet), reader_(rspecifier), names_(options.label_table) {
     while (auto entry = reader_.Next()) {
       if (!labels_.emplace(entry->key, entry->value).second) {
         Fail("{}: {} has two labels", rspecifier, Quoted(entry->key));
@@ -88,25 +90,30 @@ class LabelLoss final : public RowLoss {
 
  private:
   std::vector<int32> Label(const std::string &key) const {
-    const std::string &label = labels_.at(key);
-    if (symbols_) return {symbols_->Number(label)};
-    return {InContext("without --label-table, a label is a number",
-                      [&] { return Parse<int32>(label); })};
+    return {names_.Number(labels_.at(key))};
   }
 
   SequentialReader<std::string> reader_;  // While it lives, its file cannot become an output.
-  std::optional<SymbolTable> symbols_;
+  ClassNames names_;
   std::unordered_map<std::string, std::string> labels_;
 };
 
 template <class T>
 class FrameLoss final : public RowLoss {
  public:
-  FrameLoss(const std::string &rspecifier, const LossOptions &options, const Nnet &nnet)
-      : RowLoss(options, nnet),
+  FrameLoss(const std::string &rspecifier, const LossOptions &options, const Model &model)
+      : RowLoss(options, model.nnet),
         table_(rspecifier),
         factor_(options.frame_subsampling_factor),
-        layouts_(table_.Size()) {}
+        layouts_(table_.Size()) {
+    table_.RequireUniqueKeys();
+    if constexpr (kIsAlignment) {
+      const bool are_ids = options.target_type == TargetType::kTransitionIds;
+      if (!are_ids && !(model.acoustic && LooksLikeTransitionIds())) return;
+      transitions_ = TransitionModelOf(model, options, "an alignment of transition-ids");
+      if (!are_ids) Log("{} holds transition-ids, and the model maps them to pdfs", rspecifier);
+    }
+  }
 
   Scope GetScope() const override { return Scope::kFrame; }
   bool Has(const std::string &key) const override { return table_.Find(key).has_value(); }
@@ -114,15 +121,19 @@ class FrameLoss final : public RowLoss {
   std::string Admit(const Utterance &utterance, Checksum &checksum) override {
     const auto &[key, frames, rows] = utterance;
     const int64 index = table_.Find(key).value();
-    const RowTarget all = ToTarget(table_.Load(index));
+    const RowTarget all = Convert(table_.Load(index));
     for (const auto &frame : all.classes) checksum.Add(frame);
     checksum.Add(all.dense);
     const int32 length = static_cast<int32>(all.classes.size()) + all.dense.NumRows();
-    if (length != rows && (length != frames || rows != DivideUp(frames, factor_))) {
+    const bool one_for_each_frame = rows == DivideUp(frames, factor_);
+    const bool at_frame_rate =
+        one_for_each_frame && std::abs(length - frames) < std::abs(length - rows);
+    if (length == 0 || std::abs(length - (at_frame_rate ? frames : rows)) >
+                           (one_for_each_frame ? kLengthTolerance : 0)) {
       Fail("the lengths disagree: it has {} targets, but its {} frames give {} outputs", length,
            frames, rows);
     }
-    layouts_[index] = {length, length == rows ? 1 : factor_};
+    layouts_[index] = {length, at_frame_rate ? factor_ : 1};
     return "";
   }
 
@@ -131,7 +142,7 @@ class FrameLoss final : public RowLoss {
     const Layout layout = layouts_[index];
     const int32 first = layout.Source(rows.begin);
     const int32 count = layout.Source(rows.end - 1) + 1 - first;
-    const RowTarget stored = ToTarget(table_.LoadRows(index, first, count));
+    const RowTarget stored = Convert(table_.LoadRows(index, first, count));
     if (std::ssize(stored.classes) + stored.dense.NumRows() != count)
       Fail("its targets changed while in use");
     auto target = std::make_unique<RowTarget>();
@@ -153,12 +164,35 @@ class FrameLoss final : public RowLoss {
     int32 length = 0;
     int32 step = 1;
 
-    int32 Source(int32 row) const { return row * step; }
+    /// The last stands for any that are missing.
+    int32 Source(int32 row) const { return std::min(row * step, length - 1); }
   };
+
+  static constexpr bool kIsAlignment = std::is_same_v<T, std::vector<int32>>;
+
+  /// Those count from 1, and there are more of them than of pdfs.
+  bool LooksLikeTransitionIds() const {
+    bool exceeds = false;
+    for (int64 index = 0; index < table_.Size(); ++index) {
+      for (const int32 value : table_.Load(index)) {
+        if (value < 1) return false;
+        exceeds = exceeds || value >= NumClasses();
+      }
+    }
+    return exceeds;
+  }
+
+  RowTarget Convert(T stored) const {
+    if constexpr (kIsAlignment) {
+      for (int32 &value : stored) value = transitions_ ? transitions_->Pdf(value) : value;
+    }
+    return ToTarget(std::move(stored));
+  }
 
   IndexedTable<T> table_;
   int32 factor_;
   std::vector<Layout> layouts_;
+  std::optional<TransitionModel> transitions_;
 };
 
 }  // namespace
@@ -166,7 +200,8 @@ class FrameLoss final : public RowLoss {
 void CheckValues(const Matrix &matrix, std::string_view what) {
   for (int32 r = 0; r < matrix.NumRows(); ++r) {
     for (const BaseFloat value : matrix.Row(r)) {
-      if (!std::isfinite(value)) Fail("its {} hold {}, in frame {}", what, value, r);
+      if (std::abs(value) <= kLargestValue) continue;
+      Fail("its {} hold {}, in frame {}; the limit is {:g}", what, value, r, kLargestValue);
     }
   }
 }
@@ -175,11 +210,12 @@ std::unique_ptr<Loss> OpenRowLoss(const std::string &rspecifier, const LossOptio
                                   const Model &model) {
   switch (options.target_type) {
     case TargetType::kAlignment:
-      return std::make_unique<FrameLoss<std::vector<int32>>>(rspecifier, options, model.nnet);
+    case TargetType::kTransitionIds:
+      return std::make_unique<FrameLoss<std::vector<int32>>>(rspecifier, options, model);
     case TargetType::kPosterior:
-      return std::make_unique<FrameLoss<Posterior>>(rspecifier, options, model.nnet);
+      return std::make_unique<FrameLoss<Posterior>>(rspecifier, options, model);
     case TargetType::kMatrix:
-      return std::make_unique<FrameLoss<Matrix>>(rspecifier, options, model.nnet);
+      return std::make_unique<FrameLoss<Matrix>>(rspecifier, options, model);
     default:
       return std::make_unique<LabelLoss>(rspecifier, options, model.nnet);
   }

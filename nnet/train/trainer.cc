@@ -1,5 +1,7 @@
 #include "nnet/train/trainer.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <future>
@@ -17,6 +19,7 @@ namespace {
 
 /// Enough for statistics whose error is far below their own spread.
 constexpr size_t kExamplesForStatistics = 2000;
+constexpr int64 kMostFramesSampled = 400000;
 /// Asking the optimiser for its failures makes the host wait for a GPU.
 constexpr int32 kStepsBetweenChecks = 64;
 
@@ -33,6 +36,10 @@ uint64 ChecksumOf(const Nnet &nnet) {
 std::map<std::string, std::string> Settings(const TrainOptions &options, const Corpus &corpus,
                                             const Nnet &nnet) {
   const auto text = [](auto value) { return fmt::format("{}", value); };
+  const auto one_word = [](const std::string &words) {
+    return words.empty() ? "none"
+                         : fmt::format("{:.1000}", fmt::format("{}", fmt::join(Words(words), ";")));
+  };
   std::map<std::string, std::string> settings = {
       {"--chunk-size", text(options.examples.chunk_size)},
       {"--extra-left-context", text(options.examples.extra_left_context)},
@@ -49,6 +56,18 @@ std::map<std::string, std::string> Settings(const TrainOptions &options, const C
       {"--srand", text(options.seed)},
       {"--target-type", text(static_cast<int32>(options.loss.target_type))},
       {"--online-ivector-period", text(corpus.Options().online_ivector_period)},
+      {"--backstitch-training-interval", text(options.optimizer.backstitch_interval)},
+      {"--backstitch-training-scale", text(options.optimizer.backstitch_scale)},
+      {"--dropout-schedule", one_word(options.dropout_schedule)},
+      {"--frame-shifts", text(options.frame_shifts)},
+      {"--freeze", one_word(options.freeze)},
+      {"--freeze-stats", text(options.freeze_stats)},
+      {"--l2-regularize", text(options.loss.mmi.l2_regularize)},
+      {"--leaky-hmm-coefficient", text(options.loss.mmi.leaky_hmm_coefficient)},
+      {"--max-param-change", text(options.optimizer.max_param_change)},
+      {"--output-node", options.loss.output_node},
+      {"--xent-regularize", text(options.loss.mmi.xent_regularize)},
+      {"uses-stored-rates", text(options.optimizer.stored_rates)},
       {"hash-of-first-model", text(ChecksumOf(nnet))}};
   for (const auto &[name, hash] : corpus.Fingerprints()) settings["hash-of-" + name] = text(hash);
   return settings;
@@ -99,7 +118,9 @@ Trainer::Trainer(Nnet &nnet, const Graph &graph, const Corpus &train, const Corp
       cluster_(cluster),
       train_(graph, train, options_.examples),
       runner_(graph, {.training = true, .backward = true, .peers = cluster.PeersIfAny()}),
-      optimizer_(nnet, ComponentsOf(graph), options_.optimizer),
+      dropout_(options_.dropout_schedule, nnet),
+      freezer_(std::in_place, nnet, options_.freeze, options_.freeze_stats),
+      optimizer_(nnet, freezer_->Without(ComponentsOf(graph)), options_.optimizer),
       examples_per_epoch_(std::ssize(train_.Shuffled(0))),
       steps_per_epoch_(static_cast<int32>(NumShares(examples_per_epoch_, options_.minibatch_size))),
       num_steps_(int64{steps_per_epoch_} * options_.num_epochs),
@@ -129,7 +150,12 @@ void Trainer::RunEpoch(const ProgressCallback &progress) {
   const int32 epoch = NextEpoch();
   state_.epochs.resize(epoch);
   EpochRecord &record = state_.epochs.back();
-  const std::vector<Example> examples = train_.Shuffled(MixSeeds(options_.seed, epoch));
+  std::vector<Example> examples = train_.Shuffled(MixSeeds(options_.seed, epoch));
+  const int32 factor = options_.frame_shifts ? options_.loss.frame_subsampling_factor : 1;
+  for (Example &example : examples) {
+    // For a factor of 3 that is 0, 1 and -1 in turn, so that the outputs come to see every frame.
+    example.shift = (epoch - 1 + factor / 2) % factor - factor / 2;
+  }
   const auto minibatch = [&](int32 b) { return ShareOf<Example>(examples, steps_per_epoch_, b); };
   const auto mine = [&](int32 b) {
     return ShareOf(minibatch(b), cluster_.Size(), cluster_.Rank());
@@ -145,6 +171,7 @@ void Trainer::RunEpoch(const ProgressCallback &progress) {
     const bool is_last = b + 1 == steps_per_epoch_;
     if (!is_last) next = read_ahead(b + 1);
     record.learning_rate = LearningRate(options_, state_.steps_done, num_steps_);
+    dropout_.Apply(state_.steps_done / static_cast<double>(num_steps_));
     InContext(fmt::format("step {} of epoch {}", b + 1, epoch), [&] {
       train_.NamingUtterances(mine(b),
                               [&] { record.train += Step(loaded, minibatch(b), mine(b)); });
@@ -182,15 +209,27 @@ Score Trainer::Step(const LoadedExamples &loaded, std::span<const Example> all,
 
 std::vector<Example> Trainer::Sample(size_t size) const {
   std::vector<Example> examples = train_.Shuffled(options_.seed);
-  examples.resize(std::min(examples.size(), size));
+  size_t count = 0;
+  for (int64 frames = 0; count < std::min(examples.size(), size) && frames < kMostFramesSampled;) {
+    frames += examples[count++].frames.Size();
+  }
+  examples.resize(count);
   return examples;
 }
 
 void Trainer::Finish() {
+  dropout_.Apply(1);
   RenewStatistics();
+  freezer_.reset();
   const double loss = Evaluate(graph_, train_, Sample(options_.minibatch_size)).loss;
   if (!std::isfinite(loss))
     Fail("after the last step the loss is {}; try a lower --learning-rate", loss);
+}
+
+Vector Trainer::Priors() const {
+  const std::vector<Example> sample = Sample(kExamplesForStatistics);
+  return MeanPosterior(graph_, train_, ShareOf<Example>(sample, cluster_.Size(), cluster_.Rank()),
+                       cluster_);
 }
 
 void Trainer::RenewStatistics() {

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "nnet/train/checkpoint.h"
+#include "nnet/train/dropout-schedule.h"
 #include "nnet/train/evaluate.h"
+#include "nnet/train/freezer.h"
 
 namespace nnetkit {
 
@@ -21,6 +23,10 @@ struct TrainOptions {
   BaseFloat learning_rate = 0.003f;
   BaseFloat final_learning_rate = 0.00003f;
   Schedule schedule = Schedule::kCosine;
+  std::string dropout_schedule;
+  std::string freeze;
+  bool freeze_stats = false;
+  bool frame_shifts = false;
   int32 seed = 0;
   std::string checkpoint;  ///< None if empty.
   int32 checkpoint_steps = 1000;
@@ -47,6 +53,8 @@ class Trainer {
 
   /// Brings the network's stored statistics up to date. Throws if its output is then not finite.
   void Finish();
+  /// After Finish: the mean of the output's probabilities, on a sample of the examples.
+  Vector Priors() const;
 
  private:
   Score Step(const LoadedExamples &loaded, std::span<const Example> all,
@@ -64,6 +72,8 @@ class Trainer {
   ExampleSource train_;
   std::optional<ExampleSource> valid_;
   Runner runner_;
+  DropoutSchedule dropout_;
+  std::optional<Freezer> freezer_;  ///< Until Finish.
   Optimizer optimizer_;
   int64 examples_per_epoch_;
   int32 steps_per_epoch_;

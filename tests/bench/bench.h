@@ -51,6 +51,7 @@ void Kernels();
 void Operators();
 void Peak();
 void Products();
+void Recursions();
 void Networks();
 
 }  // namespace nnetkit::bench

@@ -7,7 +7,7 @@
 namespace nnetkit::bench {
 namespace {
 
-constexpr void (*kSuites[])() = {Kernels, Operators, Peak, Products, Networks};
+constexpr void (*kSuites[])() = {Kernels, Operators, Peak, Products, Recursions, Networks};
 
 void PrintConfig(const std::string &name) {
   for (const Network &network : AllNetworks()) {

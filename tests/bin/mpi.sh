@@ -64,6 +64,18 @@ test_three_ranks_train_as_one_process() { as_one_process 3 4; }
 
 test_a_minibatch_may_leave_a_rank_idle() { as_one_process 3 2; }
 
+test_ranks_train_on_graphs_with_natural_gradient_as_one_process() {
+  setup
+  # shellcheck source=tests/bin/lib/transcripts.bash
+  source "$SOURCE/tests/bin/lib/transcripts.bash"
+  chain_model && strings_of_words
+  training=("${graph_flags[@]}" --optimizer=natural --learning-rate=0.01 --num-epochs=2
+    --minibatch-size=6 --num-threads=1 --valid-feats=ark:feats 0.mdl ark:feats ark:graphs)
+  nnet-train --history=one.tsv "${training[@]}" one.mdl
+  ranks 2 nnet-train-mpi --history=many.tsv "${training[@]}" many.mdl
+  equal "$(agreement one.tsv many.tsv)" same
+}
+
 # shellcheck disable=SC2016 # The ranks and the history's pipe have shells of their own.
 test_a_killed_rank_ends_the_job_and_other_ranks_resume_it() {
   setup

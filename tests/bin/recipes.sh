@@ -19,15 +19,15 @@ archive() {
 tones() {
   [[ -e $BUILD/bin/nnet-make-feats ]] || skip 'nnet-make-feats is not built'
   mkdir 'my corpus'
-  # 1600 samples of 8 bits at 8 kHz.
-  local header='RIFF\144\6\0\0WAVEfmt \20\0\0\0\1\0\1\0\100\37\0\0\100\37\0\0\1\0\10\0data\100\6\0\0'
+  # 1600 samples of 16 bits at 8 kHz.
+  local header='RIFF\244\14\0\0WAVEfmt \20\0\0\0\1\0\1\0\100\37\0\0\200\76\0\0\2\0\20\0data\200\14\0\0'
   for key in {0,1,2}_{ann,bob}_{0,1,5,10,11,12,13}; do
     # shellcheck disable=SC2059
     printf "$header" >"my corpus/$key.wav"
     echo "$key"
   done | LC_ALL=C awk -F _ '{
     file = "my corpus/" $0 ".wav"
-    for (t = 0; t < 1600; t++) printf "%c", 128 + 50 * sin(t * (0.4 + 0.7 * $1 + $3 % 5 / 500)) >>file
+    for (t = 0; t < 1600; t++) printf "\1%c", 64 + 50 * sin(t * (0.4 + 0.7 * $1 + $3 % 5 / 500)) >>file
     close(file)
   }'
 }
@@ -80,6 +80,15 @@ test_digits_leaves_each_speaker_out() {
   digits --work work --leave-one-speaker-out >out
   accuracy_is_at_least 100 42 out
   equal "$(cut -d _ -f 2 work/exp-ann/{train,valid}.scp | sort -u)" bob
+}
+
+test_digit_strings_ends_with_a_word_error_rate() {
+  needs python3
+  tones
+  "$SOURCE/egs/digit-strings/run.sh" --corpus 'my corpus' --work 'my work' \
+    --train-opts '--num-epochs=30 --minibatch-size=4 --num-threads=1' >out
+  contains '^test word error rate: [0-9]?[0-9]\.[0-9]+% \([0-9]+/24\)$' out
+  contains '^ann-[0-9]+ (zero|one|two)' 'my work/exp/transcripts.txt'
 }
 
 test_recipes_name_what_is_wrong() {

@@ -1,3 +1,5 @@
+# shellcheck source=tests/bin/lib/acoustic.bash
+source "$SOURCE/tests/bin/lib/acoustic.bash"
 # shellcheck source=tests/bin/lib/networks.bash
 source "$SOURCE/tests/bin/lib/networks.bash"
 
@@ -145,12 +147,40 @@ test_bad_targets_are_named_and_the_old_model_stays() {
   fails 'does not pool' train labels
 }
 
+test_frame_targets_may_be_two_frames_off() {
+  printf '%s\n' 'input-node name=input dim=2' 'output-node name=output input=input' | nnet-init - model
+  echo 'u [ 1 0 ; 2 0 ; 0 4 ; 0 8 ]' >feats
+  loss() { nnet-compute-prob --target-type=alignment model ark:feats "ark:echo u $* |" | sed 1q; }
+  equal "$(loss 0 1)" 'loss: -3.25'
+  equal "$(loss 0 0 1 0 1 1)" 'loss: -1.75'
+  fails 'lengths disagree' loss 0
+  fails 'lengths disagree' loss 0 0 0 0 0 0 0
+}
+
+test_a_key_that_comes_twice_and_a_huge_value_are_refused() {
+  make_corpus 4 && pooled_model
+  fails 'u001' nnet-train model scp:<(sed 2p feats.scp) ark:labels final
+  fails 'u001' nnet-train model scp:feats.scp ark:<(sed 2p labels) final
+  fails 'u001' nnet-train --target-type=alignment model scp:feats.scp ark:<(sed 2p alignments) final
+  fails '"u000".*1e\+30, in frame 0' nnet-train model ark:<(sed '2s/^[^ ]*/1e30/' feats.txt) ark:labels final
+  fails '"u000".*1e\+30' nnet-update-stats model ark:<(sed '2s/^[^ ]*/1e30/' feats.txt) final
+  [[ ! -e final ]]
+}
+
+test_class_names_stay_text_in_a_spreadsheet() {
+  make_corpus 4 && pooled_model
+  printf '%s\n' '=1+1 0' '"a 1' >names
+  sed 's/ 0$/ =1+1/; s/ 1$/ "a/' labels >words
+  nnet-compute-prob --confusion --label-table=names model scp:feats.scp ark:words >table
+  equal "$(head -n 1 table)" $'true\\chosen\t\'=1+1\t"""a"'
+}
+
 test_fine_tuning_keeps_the_rest_of_a_mdl() {
   make_corpus 10
+  acoustic_model
   classifier input 2 | init model 2 last
-  { echo '<TransitionModel> <Topology> 1 2 3 </TransitionModel> ' && nnet-copy --binary=false model - &&
-    echo '<LeftContext> 0 <RightContext> 0 <Priors>  [ 0.25 0.75 ]'; } >old.mdl
+  nnet-am-init --binary=false transitions model old.mdl
   nnet-train --target-type=alignment old.mdl scp:feats.scp ark:alignments new.mdl
-  equal "$(sed -n '1p;$p' new.mdl)" "$(sed -n '1p;$p' old.mdl)"
+  equal "$(sed '/<Nnet3>/q' new.mdl)" "$(sed '/<Nnet3>/q' old.mdl)"
   if cmp -s old.mdl new.mdl; then return 1; fi
 }

@@ -159,10 +159,16 @@ void FuzzSpecifier(const std::string &bytes) {
 }
 
 constexpr Target kTargets[] = {
-    {"archive", FuzzArchive, ArchiveSeeds}, {"checkpoint", FuzzCheckpoint, CheckpointSeeds},
-    {"config", FuzzConfig, ConfigSeeds},    {"descriptor", FuzzDescriptor, DescriptorSeeds},
-    {"model", FuzzModel, ModelSeeds},       {"specifier", FuzzSpecifier, SpecifierSeeds},
+    {"archive", FuzzArchive, ArchiveSeeds},
+    {"checkpoint", FuzzCheckpoint, CheckpointSeeds},
+    {"config", FuzzConfig, ConfigSeeds},
+    {"descriptor", FuzzDescriptor, DescriptorSeeds},
+    {"model", FuzzModel, ModelSeeds},
+    {"specifier", FuzzSpecifier, SpecifierSeeds},
     {"xconfig", FuzzXconfig, XconfigSeeds},
+    {"example", FuzzExample, ExampleSeeds},
+    {"fst", FuzzFst, FstSeeds},
+    {"transition-model", FuzzTransitionModel, TransitionModelSeeds},
 };
 
 }  // namespace

@@ -20,14 +20,21 @@ struct Target {
 
 std::span<const Target> Targets();
 
+void FuzzExample(const std::string &bytes);
+void FuzzFst(const std::string &bytes);
+void FuzzTransitionModel(const std::string &bytes);
+
 // The starting inputs, and what they refer to.
 
 Seeds ArchiveSeeds();
 Seeds CheckpointSeeds();
 Seeds ConfigSeeds();
 Seeds DescriptorSeeds();
+Seeds ExampleSeeds();
+Seeds FstSeeds();
 Seeds ModelSeeds();
 Seeds SpecifierSeeds();
+Seeds TransitionModelSeeds();
 Seeds XconfigSeeds();
 
 Nnet FromConfig(const std::string &config);

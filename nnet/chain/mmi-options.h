@@ -1,0 +1,15 @@
+#pragma once
+
+#include "matrix/view.h"
+
+namespace nnetkit {
+
+/// Each has the meaning of Kaldi's flag of the same name.
+struct MmiOptions {
+  BaseFloat leaky_hmm_coefficient = 1e-5f;
+  BaseFloat xent_regularize = 0;
+  BaseFloat l2_regularize = 0;
+  BaseFloat out_of_range_regularize = 0.01f;
+};
+
+}  // namespace nnetkit

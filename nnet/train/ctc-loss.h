@@ -1,0 +1,13 @@
+#pragma once
+
+// The loss of nnet/chain/ctc.h, on Kaldi's `text` file. A score's trials are the transcripts'
+// tokens, and those less the greedy transcripts' errors are correct.
+
+#include "nnet/train/loss.h"
+
+namespace nnetkit {
+
+std::unique_ptr<Loss> OpenCtcLoss(const std::string &rspecifier, const LossOptions &options,
+                                  const Model &model);
+
+}  // namespace nnetkit

@@ -1,0 +1,118 @@
+#include "nnet/train/graph-loss.h"
+
+#include "matrix/error.h"
+#include "matrix/io/table.h"
+#include "matrix/text.h"
+#include "nnet/chain/fst-operations.h"
+#include "nnet/chain/mmi.h"
+
+namespace nnetkit {
+namespace {
+
+/// Numerators are kept up to this many arcs in all, about 300 MB. The rest are made anew each time.
+constexpr size_t kMostArcsKept = 1 << 24;
+
+struct GraphTarget : Target {
+  std::shared_ptr<const Fst> numerator;
+  int32 rows = 0;
+};
+
+class GraphLoss final : public Loss {
+ public:
+  GraphLoss(const std::string &rspecifier, const LossOptions &options, const Model &model)
+      : options_(options.mmi),
+        outputs_{options.output_node},
+        transitions_(TransitionModelOf(model, options, "--target-type=graph")),
+        denominator_(ReadDenominator(options.den_fst, transitions_.NumPdfs())),
+        table_(rspecifier),
+        kept_(table_.Size()) {
+    table_.RequireUniqueKeys();
+    const Node *xent = model.nnet.FindNode(XentNode(options.output_node));
+    if (xent == nullptr || options_.xent_regularize == 0) return;
+    if (const int32 dim = model.nnet.OutputDim(*xent); dim != transitions_.NumPdfs()) {
+      Fail("the transition model has {} pdfs, but node {} has {}", transitions_.NumPdfs(),
+           Quoted(xent->name), dim);
+    }
+    outputs_.push_back(xent->name);
+  }
+
+  Scope GetScope() const override { return Scope::kUtterance; }
+  std::vector<std::string> Outputs() const override { return outputs_; }
+  bool NeedsLogProbabilities() const override { return false; }
+  bool Has(const std::string &key) const override { return table_.Find(key).has_value(); }
+
+  std::string Admit(const Utterance &utterance, Checksum &checksum) override {
+    const int64 index = table_.Find(utterance.key).value();
+    const std::shared_ptr<const Fst> numerator = Numerator(index);
+    checksum.Add(numerator->Arcs());
+    checksum.Add(numerator->FinalCosts());
+    checksum.Add(denominator_.Initial());
+    const std::optional<int32> shortest = ShortestLength(*numerator);
+    if (!shortest) return "its graph has no path that --den-fst allows";
+    if (*shortest > utterance.rows) {
+      return fmt::format("it is too short for its words, which need {} output frames and have {}",
+                         *shortest, utterance.rows);
+    }
+    if (!HasPathOfLength(*numerator, utterance.rows)) {
+      return fmt::format("its graph has no path of {} frames", utterance.rows);
+    }
+    if ((arcs_seen_ += numerator->Arcs().size()) <= kMostArcsKept) kept_[index] = numerator;
+    return "";
+  }
+
+  std::unique_ptr<Target> Load(const std::string &key, IndexRange rows) const override {
+    auto target = std::make_unique<GraphTarget>();
+    target->numerator = Numerator(table_.Find(key).value());
+    target->rows = rows.Size();
+    return target;
+  }
+
+  Result Compute(const Request &request) const override {
+    std::vector<IndexRange> sequences;
+    std::vector<SequenceGraph> numerators;
+    int32 row = 0;
+    for (const auto &any : request.targets) {
+      const auto &target = static_cast<const GraphTarget &>(*any);
+      sequences.push_back({row, row + target.rows});
+      numerators.push_back({target.numerator.get(), target.rows});
+      row += target.rows;
+    }
+    const bool has_xent = request.outputs.size() > 1 && request.want_derivs;
+    MmiResult mmi =
+        ComputeMmi(options_, denominator_,
+                   {request.outputs[0].view, has_xent ? request.outputs[1].view : CuView(),
+                    sequences, numerators},
+                   request.want_derivs);
+    Result result = {{.loss = -mmi.objective, .weight = static_cast<double>(row)},
+                     {Value(std::move(mmi.deriv))}};
+    if (has_xent) result.derivs.emplace_back(std::move(mmi.xent_deriv));
+    return result;
+  }
+
+ private:
+  std::shared_ptr<const Fst> Numerator(int64 index) const {
+    if (kept_[index]) return kept_[index];
+    const Fst graph = WithoutEpsilons(table_.Load(index));
+    std::vector<Fst::Arc> arcs = graph.Arcs();
+    for (Fst::Arc &arc : arcs) arc.label = transitions_.Pdf(arc.label) + 1;
+    return std::make_shared<Fst>(
+        denominator_.Normalize({graph.Start(), graph.FinalCosts(), std::move(arcs)}));
+  }
+
+  MmiOptions options_;
+  std::vector<std::string> outputs_;
+  TransitionModel transitions_;
+  Denominator denominator_;
+  IndexedTable<Fst> table_;
+  std::vector<std::shared_ptr<const Fst>> kept_;
+  size_t arcs_seen_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Loss> OpenGraphLoss(const std::string &rspecifier, const LossOptions &options,
+                                    const Model &model) {
+  return std::make_unique<GraphLoss>(rspecifier, options, model);
+}
+
+}  // namespace nnetkit

@@ -1,0 +1,13 @@
+#pragma once
+
+// Lattice-free MMI from transcripts: minus Kaldi's end-to-end objective (Hadian and others, 2018).
+// An utterance's target is its graph from compile-train-graphs.
+
+#include "nnet/train/loss.h"
+
+namespace nnetkit {
+
+std::unique_ptr<Loss> OpenGraphLoss(const std::string &rspecifier, const LossOptions &options,
+                                    const Model &model);
+
+}  // namespace nnetkit
