@@ -14,18 +14,20 @@ namespace {
 constexpr size_t kLoosestFit = 2;
 /// So little is always worth keeping.
 constexpr size_t kSpareAllowance = size_t{16} << 20U;
+/// Where releasing stalls the device, spares pile up to this many times the usual allowance.
+constexpr size_t kStallingAllowances = 4;
 constexpr size_t kBeyondAnyDevice = size_t{1} << 56U;
 
-/// Rounds up by a sixteenth at most, so that batches of similar sizes ask for equal blocks.
-size_t BlockSize(size_t bytes) {
-  const size_t step = std::max<size_t>(std::bit_floor(bytes) / 16, 256);
+/// Rounds up by 1 / `steps` at most, so that batches of similar sizes ask for equal blocks.
+size_t BlockSize(size_t bytes, size_t steps) {
+  const size_t step = std::max<size_t>(std::bit_floor(bytes) / steps, 256);
   return DivideUp(bytes, step) * step;
 }
 
 }  // namespace
 
 void *MemoryPool::Allocate(size_t bytes) {
-  bytes = bytes < kBeyondAnyDevice ? BlockSize(bytes) : bytes;
+  bytes = bytes < kBeyondAnyDevice ? BlockSize(bytes, source_.ReleaseStalls() ? 4 : 16) : bytes;
   const std::scoped_lock lock(mutex_);
   const auto spare = BestFit(bytes);
   const MemoryBlock block = spare == spares_.end() ? Obtain(bytes) : Take(spare);
@@ -37,31 +39,42 @@ void *MemoryPool::Allocate(size_t bytes) {
 
 void MemoryPool::Free(void *data) noexcept {
   const std::scoped_lock lock(mutex_);
-  const MemoryBlock block = used_.extract(data).mapped();
+  MemoryBlock block = used_.extract(data).mapped();
   source_.MarkFreed(block);
   // Ahead of its equals, since it is the likeliest to be in a cache.
-  spares_.emplace_hint(spares_.lower_bound(block.bytes), block.bytes,
-                       Spare{block, std::this_thread::get_id(), ++clock_});
+  spares_.emplace_hint(spares_.lower_bound(block.bytes), block.bytes, Spare{block, ++clock_});
   used_bytes_ -= block.bytes;
   spare_bytes_ += block.bytes;
 }
 
+/// The least that is ready, or else the least. Waiting for a block costs some overlap of two
+/// threads' work, but a new one for each that is busy would have no bound.
 MemoryPool::Spares::iterator MemoryPool::BestFit(size_t bytes) {
-  for (auto it = spares_.lower_bound(bytes); it != spares_.end(); ++it) {
-    if (it->first / kLoosestFit > bytes) break;
-    const Spare &spare = it->second;
-    if (spare.freed_by == std::this_thread::get_id() || source_.IsIdle(spare.block)) return it;
+  const auto least = spares_.lower_bound(bytes);
+  auto spare = least;
+  for (; spare != spares_.end() && spare->first / kLoosestFit <= bytes; ++spare) {
+    if (source_.IsReady(spare->second.block)) return spare;
   }
-  return spares_.end();
+  if (spare == least) return spares_.end();
+  source_.Await(least->second.block);
+  return least;
+}
+
+void MemoryPool::ReleaseSurplus(size_t wanted) {
+  const size_t allowance = peak_used_bytes_ + kSpareAllowance;
+  if (source_.ReleaseStalls()) {
+    if (spare_bytes_ > kStallingAllowances * allowance) TrimTo(allowance);
+    return;
+  }
+  // The new block can do the work of the next smaller spare, so growing batches leave no trail.
+  if (auto smaller = spares_.lower_bound(wanted); smaller != spares_.begin()) {
+    if ((--smaller)->first >= wanted / kLoosestFit) source_.Release(Take(smaller));
+  }
+  TrimTo(allowance);
 }
 
 MemoryBlock MemoryPool::Obtain(size_t bytes) {
-  // The new block can do the work of the next smaller spare, so growing batches leave no trail.
-  if (auto smaller = spares_.lower_bound(bytes); smaller != spares_.begin()) {
-    if ((--smaller)->first >= bytes / kLoosestFit) source_.Release(Take(smaller));
-  }
-  TrimTo(peak_used_bytes_ + kSpareAllowance);
-
+  ReleaseSurplus(bytes);
   const auto attempt = [&] {
     return bytes < kBeyondAnyDevice ? source_.Obtain(bytes) : MemoryBlock{};
   };

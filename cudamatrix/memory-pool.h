@@ -4,7 +4,6 @@
 #include <map>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <unordered_map>
 
 #include "matrix/view.h"
@@ -14,7 +13,8 @@ namespace nnetkit {
 struct MemoryBlock {
   void *data = nullptr;
   size_t bytes = 0;
-  /// The source's own: tells when the work that was queued on the block has ended.
+  /// The source's own: where work on the block was last queued, and what tells when it has ended.
+  void *queue = nullptr;
   void *fence = nullptr;
 };
 
@@ -29,11 +29,16 @@ class MemorySource {
   virtual MemoryBlock Obtain(size_t bytes) = 0;
   virtual void Release(const MemoryBlock &block) noexcept = 0;
 
-  // A GPU may still be working on a block that the host has freed. The thread that freed it may
-  // use it again at once, since its kernels run in order; others only when it is idle.
+  /// Whether Release waits for all of the device's work, so that it should be rare.
+  virtual bool ReleaseStalls() const { return false; }
 
-  virtual void MarkFreed(const MemoryBlock & /*block*/) noexcept {}
-  virtual bool IsIdle(const MemoryBlock & /*block*/) { return true; }
+  // A GPU may still be working on a block that the host has freed.
+
+  virtual void MarkFreed(MemoryBlock & /*block*/) noexcept {}
+  /// Whether the calling thread's work can use a freed block without waiting for another's.
+  virtual bool IsReady(const MemoryBlock & /*block*/) { return true; }
+  /// Makes the calling thread's later work wait until the block is idle. The host goes on.
+  virtual void Await(const MemoryBlock & /*block*/) {}
 };
 
 /// Keeps freed blocks for later requests, so that work which repeats stops asking the source.
@@ -54,12 +59,12 @@ class MemoryPool {
  private:
   struct Spare {
     MemoryBlock block;
-    std::thread::id freed_by;
     uint64 freed_at = 0;
   };
   using Spares = std::multimap<size_t, Spare>;
 
   Spares::iterator BestFit(size_t bytes);
+  void ReleaseSurplus(size_t wanted);
   MemoryBlock Obtain(size_t bytes);
   MemoryBlock Take(Spares::iterator spare);
   void TrimTo(size_t bytes);

@@ -2,17 +2,18 @@
 
 #include <dlfcn.h>
 
-#include "cudamatrix/cuda/runtime.h"
 #include "matrix/error.h"
 
 namespace nnetkit::cuda {
 namespace {
 
+/// The few functions that we call are the same in all of these versions.
 void *OpenLibrary() {
-  const std::string name = fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR);
-  void *library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) Fail("cannot open cuBLAS; is it on LD_LIBRARY_PATH? {}", dlerror());
-  return library;
+  for (const int version : {CUBLAS_VER_MAJOR, 13, 12}) {
+    const std::string name = fmt::format("libcublas.so.{}", version);
+    if (void *library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  }
+  Fail("cannot open cuBLAS 12 or 13; is it on LD_LIBRARY_PATH? {}", dlerror());
 }
 
 struct Library {
@@ -46,10 +47,10 @@ void Check(cublasStatus_t status, const char *what) {
   Fail("{} failed: {}", what, Cublas().cublasGetStatusString(status));
 }
 
-/// Matrices stay in float32 whichever it is; cuBLAS may round its inputs as it reads them.
-cublasComputeType_t ComputeType(std::string_view precision) {
-  if (precision == "tf32") return CUBLAS_COMPUTE_32F_FAST_TF32;
-  if (precision == "bf16") return CUBLAS_COMPUTE_32F_FAST_16BF;
+/// For operands that are floats: cuBLAS may round them as it reads them.
+cublasComputeType_t ComputeType(Precision precision) {
+  if (precision == Precision::kTf32) return CUBLAS_COMPUTE_32F_FAST_TF32;
+  if (precision == Precision::kBf16) return CUBLAS_COMPUTE_32F_FAST_16BF;
   return CUBLAS_COMPUTE_32F;
 }
 
@@ -59,16 +60,24 @@ cublasOperation_t Operation(const Gemm::Operand &operand) {
 
 }  // namespace
 
-Blas::Blas() { Check(Cublas().cublasCreate_v2(&handle_), "cublasCreate"); }
+Blas::Blas(cudaStream_t stream) {
+  cublasStatus_t status = Cublas().cublasCreate_v2(&handle_);
+  // The GPU is open already, so this is how cuBLAS says that it has no room there.
+  if (status == CUBLAS_STATUS_NOT_INITIALIZED) status = CUBLAS_STATUS_ALLOC_FAILED;
+  Check(status, "cublasCreate");
+  status = Cublas().cublasSetStream_v2(handle_, stream);
+  if (status != CUBLAS_STATUS_SUCCESS) Cublas().cublasDestroy_v2(handle_);
+  Check(status, "cublasSetStream");
+}
 
 Blas::~Blas() { Cublas().cublasDestroy_v2(handle_); }
 
-void Blas::Multiply(const Gemm &g, std::string_view precision) {
-  Check(Cublas().cublasSetStream_v2(handle_, OwnStream()), "cublasSetStream");
-  Check(Cublas().cublasGemmEx_64(handle_, Operation(g.a), Operation(g.b), g.m, g.n, g.k, &g.alpha,
-                                 g.a.data, CUDA_R_32F, g.a.leading, g.b.data, CUDA_R_32F,
-                                 g.b.leading, &g.beta, g.c, CUDA_R_32F, g.c_leading,
-                                 ComputeType(precision), CUBLAS_GEMM_DEFAULT),
+void Blas::Multiply(const Gemm &g, Precision precision) {
+  const cudaDataType type = g.bf16_operands ? CUDA_R_16BF : CUDA_R_32F;
+  Check(Cublas().cublasGemmEx_64(
+            handle_, Operation(g.a), Operation(g.b), g.m, g.n, g.k, &g.alpha, g.a.data, type,
+            g.a.leading, g.b.data, type, g.b.leading, &g.beta, g.c, CUDA_R_32F, g.c_leading,
+            g.bf16_operands ? CUBLAS_COMPUTE_32F : ComputeType(precision), CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx");
 }
 

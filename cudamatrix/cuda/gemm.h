@@ -10,7 +10,7 @@ namespace nnetkit::cuda {
 /// k x n. No size is 0, and each leading dimension is at least its matrix's number of rows.
 struct Gemm {
   struct Operand {
-    const float *data = nullptr;
+    const void *data = nullptr;
     int64 leading = 0;
     bool transposed = false;
   };
@@ -24,6 +24,7 @@ struct Gemm {
   float beta = 0;
   float *c = nullptr;
   int64 c_leading = 0;
+  bool bf16_operands = false;  ///< Else a and b are floats, as c always is.
 };
 
 }  // namespace nnetkit::cuda

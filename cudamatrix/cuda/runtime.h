@@ -14,6 +14,9 @@ namespace nnetkit::cuda {
 /// Throws Error, or OutOfMemory, unless the call named `what` succeeded.
 void Check(cudaError_t status, const char *what);
 
+/// CUDA keeps a current device for each thread.
+cudaError_t MakeCurrent(int32 device);
+
 /// The calling thread's stream on the chosen GPU. All of its work goes there.
 cudaStream_t OwnStream();
 

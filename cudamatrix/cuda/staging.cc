@@ -9,11 +9,11 @@ namespace {
 
 constexpr size_t kBufferBytes = size_t{8} << 20U;
 
-void Enqueue(const Transfer &piece) {
+void Enqueue(const Transfer &piece, cudaStream_t stream) {
   Check(piece.rows == 1
-            ? cudaMemcpyAsync(piece.to, piece.from, piece.row_bytes, cudaMemcpyDefault, OwnStream())
+            ? cudaMemcpyAsync(piece.to, piece.from, piece.row_bytes, cudaMemcpyDefault, stream)
             : cudaMemcpy2DAsync(piece.to, piece.to_stride, piece.from, piece.from_stride,
-                                piece.row_bytes, piece.rows, cudaMemcpyDefault, OwnStream()),
+                                piece.row_bytes, piece.rows, cudaMemcpyDefault, stream),
         "cudaMemcpyAsync");
 }
 
@@ -27,7 +27,7 @@ std::pair<Transfer, Transfer> Legs(const Transfer &piece, char *stage) {
 
 }  // namespace
 
-Staging::Staging() {
+Staging::Staging(cudaStream_t stream) : stream_(stream) {
   for (Buffer &buffer : buffers_) {
     void *bytes = nullptr;
     Check(cudaMallocHost(&bytes, kBufferBytes), "cudaMallocHost");
@@ -45,7 +45,8 @@ void Staging::Copy(const Transfer &transfer) {
     case Transfer::Direction::kToHost:
       return Download(transfer);
     case Transfer::Direction::kOnDevice:
-      return ForPieces(transfer, INT32_MAX, Enqueue);
+      return ForPieces(transfer, INT32_MAX,
+                       [&](const Transfer &piece) { Enqueue(piece, stream_); });
   }
 }
 
@@ -85,8 +86,8 @@ void Staging::Switch() {
 }
 
 void Staging::EnqueueOnCurrent(const Transfer &piece) {
-  Enqueue(piece);
-  Check(cudaEventRecord(buffers_[current_].idle.get(), OwnStream()), "cudaEventRecord");
+  Enqueue(piece, stream_);
+  Check(cudaEventRecord(buffers_[current_].idle.get(), stream_), "cudaEventRecord");
 }
 
 }  // namespace nnetkit::cuda

@@ -14,7 +14,7 @@ namespace nnetkit::cuda {
 /// copies the other. An upload waits for the stream only when both are full.
 class Staging {
  public:
-  Staging();
+  explicit Staging(cudaStream_t stream);
 
   void Copy(const Transfer &transfer);
 
@@ -36,6 +36,7 @@ class Staging {
   void Switch();
   void EnqueueOnCurrent(const Transfer &piece);
 
+  cudaStream_t stream_;
   std::array<Buffer, 2> buffers_;
   size_t current_ = 0;
   size_t used_ = 0;  ///< Of the current buffer.

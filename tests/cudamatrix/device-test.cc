@@ -8,11 +8,13 @@
 #include <catch2/catch.hpp>
 #include <cstdlib>
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include "cudamatrix/kernels.h"
 #include "cudamatrix/memory-pool.h"
 #include "cudamatrix/sparse.h"
+#include "cudamatrix/upload-indices.h"
 #include "matrix/error.h"
 #include "matrix/threads.h"
 #include "tests/backends.h"
@@ -133,12 +135,27 @@ TEST_CASE("Outputs larger than the cache are streamed whole", "[device]") {
   OnEachCpuTarget([] { CheckLargeMatrix(8400, 1003); });
 }
 
-TEST_CASE("A GPU takes more than 2^31 elements, and says when it is full", "[device]") {
+TEST_CASE("A GPU takes more than 2^31 elements, and says when it is full", "[device][huge]") {
   OnGpu([] {
     CheckLargeMatrix(1400000, 1536);
     CHECK_THROWS_AS(CuMatrix(1 << 20, 1 << 20), OutOfMemory);
     CheckLargeMatrix(100, 1003);
   });
+}
+
+TEST_CASE("Indices that go to the device as runs arrive unchanged", "[device]") {
+  std::mt19937 random(GENERATE(1, 2, 3));
+  std::vector<int32> indices;
+  while (indices.size() < 20000) {
+    const int32 first = static_cast<int32>(random() % 100000) + 1000;
+    const int32 step = static_cast<int32>(random() % 7) - 3;
+    const auto skip = static_cast<int32>(random() % 2);
+    for (int32 i = 0, count = static_cast<int32>(random() % 200); i < count; ++i) {
+      indices.push_back(first + i * step + i / 2 * skip);
+    }
+    indices.insert(indices.end(), random() % 3, random() % 2 == 0 ? kNoRow : INT32_MAX);
+  }
+  OnEachBackend([&] { CHECK((UploadIndices(indices).ToHost() == indices)); });
 }
 
 struct CountingSource : MemorySource {
@@ -153,12 +170,16 @@ struct CountingSource : MemorySource {
     held -= block.bytes;
     std::free(block.data);
   }
-  bool IsIdle(const MemoryBlock & /*block*/) override { return idle; }
+  bool ReleaseStalls() const override { return stalls; }
+  bool IsReady(const MemoryBlock &block) override { return block.data != busy; }
+  void Await(const MemoryBlock & /*block*/) override { ++waits; }
 
   size_t limit = SIZE_MAX;
   size_t held = 0;
   int calls = 0;
-  bool idle = true;
+  int waits = 0;
+  bool stalls = false;
+  void *busy = nullptr;
 };
 
 constexpr size_t kMiB = size_t{1} << 20U;
@@ -174,9 +195,10 @@ void Batch(MemoryPool &pool, size_t size) {
 
 TEST_CASE("The pool settles, and stays bounded", "[device]") {
   CountingSource source;
+  source.stalls = GENERATE(false, true);
   MemoryPool pool(source);
   for (size_t size = 10; size <= 1000; size += 7) Batch(pool, size * kMiB);
-  CHECK(source.held < 2000 * kMiB);
+  CHECK(source.held < (source.stalls ? 8000 : 2000) * kMiB);
 
   const auto cycle = [&] {
     for (const size_t size : {900, 310, 700, 520}) Batch(pool, size * kMiB);
@@ -199,16 +221,19 @@ TEST_CASE("The pool gives up its spares before it gives up", "[device]") {
   pool.Free(pool.Allocate(2 * kMiB));
 }
 
-TEST_CASE("A block that is still busy goes only to the thread that freed it", "[device]") {
+TEST_CASE("A block that is still busy is taken last, and waited for", "[device]") {
   CountingSource source;
-  source.idle = false;
   MemoryPool pool(source);
-  const auto use = [&] { pool.Free(pool.Allocate(1000)); };
-  use();
-  use();
-  CHECK(source.calls == 1);
-  std::thread(use).join();
-  CHECK(source.calls == 2);
+  void *idle = pool.Allocate(1000);
+  source.busy = pool.Allocate(1000);
+  pool.Free(idle);
+  pool.Free(source.busy);
+  CHECK(pool.Allocate(1000) == idle);
+  CHECK(source.waits == 0);
+  CHECK(pool.Allocate(1000) == source.busy);
+  CHECK(source.waits == 1);
+  pool.Free(idle);
+  pool.Free(source.busy);
 }
 
 TEST_CASE("Nested and concurrent loops run each task once", "[threads]") {

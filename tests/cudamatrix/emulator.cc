@@ -40,26 +40,39 @@ void Require(bool condition, const char *what) {
   if (!condition) throw std::logic_error(what);
 }
 
+/// Hands each launch, with a copy of its program, to a Queue.
 struct Device {
   template <class Program>
   void Launch(int64 blocks, const Program &program) {
     static_assert(sizeof(typename Program::Shared) <= size_t{48} << 10U);
+    static_assert(std::is_trivially_copyable_v<Program> && sizeof(Program) <= 4096);
     Require(blocks >= 1 && blocks <= INT32_MAX, "a GPU would refuse this grid");
-    const uint32 seed = NextSeed();
-    typename Program::Shared shared;
-    for (int64 i = 0; i < blocks; ++i) {
-      std::memset(static_cast<void *>(&shared), kNanByte, sizeof shared);
-      program(Block{static_cast<uint32>((seed + (seed % 2 == 0 ? i : blocks - i)) % blocks)},
-              shared);
-    }
+    queue.Launch([blocks, program] {
+      const uint32 seed = NextSeed();
+      typename Program::Shared shared;
+      for (int64 i = 0; i < blocks; ++i) {
+        std::memset(static_cast<void *>(&shared), kNanByte, sizeof shared);
+        program(Block{static_cast<uint32>((seed + (seed % 2 == 0 ? i : blocks - i)) % blocks)},
+                shared);
+      }
+    });
   }
 
-  static void Multiply(const cuda::Gemm &g) {
+  void Multiply(const cuda::Gemm &gemm) { queue.Multiply(gemm); }
+
+  Queue &queue;
+};
+
+struct AtOnce final : Queue {
+  void Launch(std::function<void()> grid) override { grid(); }
+
+  void Multiply(const cuda::Gemm &g) override {
     Require(g.m > 0 && g.n > 0 && g.k > 0 && g.a.leading >= (g.a.transposed ? g.k : g.m) &&
                 g.b.leading >= (g.b.transposed ? g.n : g.k) && g.c_leading >= g.m,
             "cuBLAS would refuse these sizes");
     const auto element = [](const cuda::Gemm::Operand &x, int64 row, int64 col) {
-      return x.transposed ? x.data[col + row * x.leading] : x.data[row + col * x.leading];
+      const auto *data = static_cast<const float *>(x.data);
+      return x.transposed ? data[col + row * x.leading] : data[row + col * x.leading];
     };
     for (int64 col = 0; col < g.n; ++col) {
       for (int64 row = 0; row < g.m; ++row) {
@@ -86,8 +99,8 @@ class Emulator final : public Backend {
   void Copy(const Transfer &transfer) override { cuda::ForPieces(transfer, 1000, CopyOnHost); }
 
   void Run(const cu::Kernel &kernel) override {
-    Device device;
-    cuda::RunKernel(device, kernel);
+    AtOnce queue;
+    Emulate(kernel, queue);
   }
 
   void Synchronize() override {}
@@ -97,6 +110,11 @@ class Emulator final : public Backend {
 };
 
 }  // namespace
+
+void Emulate(const cu::Kernel &kernel, Queue &queue) {
+  Device device{queue};
+  cuda::RunKernel(device, kernel);
+}
 
 Backend &EmulatorBackend() {
   static auto *const backend = new Emulator;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cudamatrix/cu-matrix.h"
+#include "cudamatrix/cuda/bf16.h"
 #include "cudamatrix/cuda/gemm.h"
 #include "cudamatrix/cuda/programs/gather.h"
 
@@ -103,34 +104,98 @@ void MultiplyThenGather(Device &device, const cu::Product &k) {
   MapQuads(device, k.out, completion);
 }
 
+/// Lays up to kMostTaps taps side by side, as floats or as bfloat16.
+template <class T>
+struct SpliceCell {
+  static constexpr int32 kMostTaps = 32;
+
+  struct Tap {
+    MappedRows in;
+    int32 first_col;
+    int32 first_quad;
+  };
+
+  Tap taps[kMostTaps];
+  int32 num_taps;
+  View<T, DeviceMemory> out;
+
+  NNETKIT_PORTABLE void operator()(int32 row, int32 quad) const {
+    int32 t = 0;
+    while (t + 1 < num_taps && taps[t + 1].first_quad <= quad) ++t;
+    const At from = At::QuadOf(row, quad - taps[t].first_quad, taps[t].in.matrix.cols);
+    const At to = from.Shifted(taps[t].first_col);
+    const Quad values = from.Load(taps[t].in);
+    if constexpr (std::is_same_v<T, float>) {
+      to.Store(values, out);
+    } else {
+      to.ForEach([&](int32 i) { out(row, to.col + i) = ToBf16(values.lanes[i]); });
+    }
+  }
+};
+
+template <class T, class Device>
+CuArray<T> Splice(Device &device, const cu::Product &k) {
+  const int32 rows = k.out.rows;
+  const int32 cols = k.weights.cols;
+  CuArray<T> spliced(int64{rows} * cols);
+  SpliceCell<T> cell{.out = {spliced.View().data, rows, cols, cols}};
+  int32 col = 0;
+  int32 quad = 0;
+  for (const MappedRows &tap : k.taps) {
+    cell.taps[cell.num_taps++] = {tap, col, quad};
+    col += tap.matrix.cols;
+    quad += NumQuads(tap.matrix.cols);
+    if (cell.num_taps < cell.kMostTaps && &tap != &k.taps.back()) continue;
+    MapCells(device, rows, quad, cell);
+    cell.num_taps = quad = 0;
+  }
+  return spliced;
+}
+
+/// out = [tap 0, tap 1, ...] * weights^T + beta * out.
+template <class Device>
+void MultiplyTaps(Device &device, const cu::Product &k, float beta, CuView out) {
+  const auto multiply = [&](CuConstView in) {
+    Run(device, cu::MatMul{.a = in, .b = k.weights, .transpose_b = true, .beta = beta, .out = out});
+  };
+  if (IsPlain(k)) return multiply(k.taps[0].matrix);
+  const int32 depth = k.weights.cols;
+  const auto *bf16 = dynamic_cast<const Bf16Weights *>(k.prepared);
+  if (bf16 == nullptr || depth == 0) {
+    const CuVector spliced = Splice<float>(device, k);
+    return multiply({spliced.View().data, out.rows, depth, depth});
+  }
+  const CuArray<uint16_t> spliced = Splice<uint16_t>(device, k);
+  device.Multiply({.m = out.cols,
+                   .n = out.rows,
+                   .k = depth,
+                   .a = {bf16->values.View().data, depth, true},
+                   .b = {spliced.View().data, depth},
+                   .beta = beta,
+                   .c = out.data,
+                   .c_leading = AsOperand(out).leading,
+                   .bf16_operands = true});
+}
+
 template <class Device>
 void GatherThenMultiply(Device &device, const cu::Product &k) {
-  const bool is_plain = IsPlain(k);
-  CuMatrix spliced(is_plain ? 0 : k.out.rows, k.weights.cols, Init::kUndefined);
-  for (int32 t = 0, col = 0; !is_plain && t < std::ssize(k.taps); col += k.taps[t++].matrix.cols) {
-    Run(device,
-        cu::CopyRows{.in = k.taps[t], .out = spliced.View().ColRange(col, k.taps[t].matrix.cols)});
-  }
-  cu::MatMul matmul{.a = is_plain ? k.taps[0].matrix : spliced.View(),
-                    .b = k.weights,
-                    .transpose_b = true,
-                    .out = k.out};
-
+  CuView out = k.out;
+  float beta = 0;
   cu::Epilogue e = k.epilogue;
   CuMatrix product;
   if (!e.addend.matrix.Empty() && e.addend.matrix.data == k.out.data) {
     if (e.relu || !e.scale.Empty()) {
       product = CuMatrix(k.out.rows, k.out.cols, Init::kUndefined);
-      matmul.out = product;
+      out = product;
     } else {
-      matmul.beta = e.addend_scale;
+      beta = e.addend_scale;
       e.addend = {};
     }
   }
-  Run(device, matmul);
+  MultiplyTaps(device, k, beta, out);
   if (e.bias.Empty() && !e.relu && e.scale.Empty() && e.offset.Empty() && e.addend.matrix.Empty())
     return;
-  MapQuads(device, k.out, Completion{.terms = {{matmul.out}}, .epilogue = e, .out = k.out});
+  MapQuads(device, k.out, Completion{.terms = {{out}}, .epilogue = e, .out = k.out});
 }
 
 template <class Device>

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cudamatrix/device.h"
+
+namespace nnetkit::cuda {
+
+/// Opens a GPU as `options` ask, with all that its first product will need, and returns its number.
+/// Throws an Error that says why, if none can be used.
+int32 ChooseGpu(const DeviceOptions &options);
+
+}  // namespace nnetkit::cuda
