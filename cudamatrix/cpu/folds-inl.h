@@ -112,11 +112,15 @@ inline constexpr int64 kColumnsAtOnce = 2048;
 template <class Op, size_t N, class TermsAt>
 HWY_FLATTEN void FoldPatch(int64 first, int64 last, int64 begin, int64 end,
                            std::array<double *, N> totals, const TermsAt terms) {
-  std::array<Terms<N>, kColumnsAtOnce / kLanes> partials;
-  const auto partial = [&](auto at) -> Terms<N> & {
+  // Not std::array: its constructor is compiled for no target, and cannot call that of NEON's Vec.
+  Vec partials[kColumnsAtOnce / kLanes][N];
+  const auto partial = [&](auto at) -> Vec * {
     return partials[static_cast<uint64>(at.offset - begin) / kLanes];
   };
-  ForVectors(begin, end, [&](auto at) { partial(at) = terms(first, at); });
+  ForVectors(begin, end, [&](auto at) {
+    const Terms<N> initial = terms(first, at);
+    for (size_t n = 0; n < N; ++n) partial(at)[n] = initial[n];
+  });
   // Row by row: memory is read in order, which is far faster than a walk down columns.
   for (int64 r = first + 1; r < last; ++r) {
     ForVectors(begin, end, [&](auto at) {
