@@ -43,7 +43,8 @@ PART_SOURCES := $(foreach p,$(PARTS),$(call part_main,$(p)) $(call part_tested,$
 ALL_SOURCES := $(call sources,matrix cudamatrix nnet bin tests)
 NO_CUDA := cudamatrix/cuda/absent.cc
 CUDA_SOURCES := $(filter-out $(NO_CUDA),$(filter %.cu cudamatrix/cuda/%,$(ALL_SOURCES)))
-SOURCES := $(filter-out $(PART_SOURCES) $(if $(HAVE_CUDA),$(NO_CUDA),$(CUDA_SOURCES)),$(ALL_SOURCES))
+SOURCES := $(filter-out $(PART_SOURCES) \
+  $(if $(HAVE_CUDA),$(NO_CUDA),$(CUDA_SOURCES) tests/stand-in/%),$(ALL_SOURCES))
 
 LIBRARY_SOURCES := $(filter-out bin/% tests/%,$(SOURCES)) \
   $(if $(HAVE_AUDIO),$(call sources,$(AUDIO_FOLDER)))
@@ -54,7 +55,7 @@ BENCH_SOURCES := $(filter tests/bench/%,$(SOURCES))
 TEST_SOURCES := $(filter tests/main.cc %-test.cc,$(SOURCES)) \
   $(foreach p,$(FOUND_PARTS),$(call part_tested,$(p)))
 TEST_SUPPORT_SOURCES := $(filter-out tests/main.cc %-test.cc $(BENCH_SOURCES) tests/fuzz/% \
-  tests/examples/%,$(filter tests/%,$(SOURCES)))
+  tests/examples/% tests/stand-in/%,$(filter tests/%,$(SOURCES)))
 
 LIBRARY := $(BUILD)/lib/libnnetkit.a
 # The C interface has the features in it, so it needs their libraries.
@@ -84,6 +85,10 @@ $(BUILD)/config.mk:
 
 $(call objects,$(filter-out $(BENCH_SOURCES),$(filter tests/%,$(ALL_SOURCES)))): CXXFLAGS += -O0
 $(call objects,$(addprefix tests/cudamatrix/,emulator.cc trial.cc)): CXXFLAGS += -O1
+$(BUILD)/obj/tests/%: CXXFLAGS += $(CATCH_CFLAGS)
+$(BUILD)/obj/cudamatrix/cuda/%: CXXFLAGS += $(CUDA_CFLAGS)
+# Kaldi's bytes need each product rounded, and on Arm64 the compiler would fuse it with a sum.
+$(call objects,matrix/io/compressed.cc): CXXFLAGS += -ffp-contract=off
 $(call objects,bin/options.cc bin/capi/boundary.cc): CXXFLAGS += -DNNETKIT_VERSION='"$(VERSION)"'
 $(call objects,bin/options.cc bin/capi/boundary.cc): Makefile
 
@@ -140,25 +145,45 @@ $(PART_LINKS): $(BUILD)/bin/nnet-%: | $(BUILD)/bin/nnetkit-%
 # ---- Running ----
 
 $(BUILD)/tests/unit: $(call objects,$(TEST_SOURCES)) $(TEST_SUPPORT) $(PLUMBING) $(LIBRARY)
-	$(call link,$(foreach p,$(FOUND_PARTS),$($(p)_LIBS)))
+	$(call link,$(CATCH_LIBS) $(foreach p,$(FOUND_PARTS),$($(p)_LIBS)))
 
 $(BUILD)/tests/bench: $(call objects,$(BENCH_SOURCES)) $(TEST_SUPPORT) $(PLUMBING) $(LIBRARY)
 	$(call link)
 
-test: all $(if $(HAVE_CATCH),$(BUILD)/tests/unit) $(if $(HAVE_AUDIO),python)
+# The same programs on a test double of the CUDA runtime and cuBLAS, in a tree like $(BUILD)'s.
+STAND_IN := $(BUILD)/stand-in
+STAND_IN_OBJECTS := $(call objects,$(filter %.cc,$(CUDA_SOURCES)) $(call sources,tests/stand-in) \
+  tests/cudamatrix/emulator.cc)
+STAND_IN_LDFLAGS := -Wl,--wrap=dlopen,--export-dynamic-symbol='cublas*'
+$(BUILD)/obj/tests/stand-in/%: CXXFLAGS += $(CUDA_CFLAGS)
+
+.PHONY: stand-in
+stand-in: all $(STAND_IN)/bin/nnetkit
+	@cp -Pf $(TOOL_LINKS) $(PART_LINKS) $(STAND_IN)/bin
+	@for tool in $(PART_TOOLS); do ln -sf ../../bin/nnetkit-$$tool $(STAND_IN)/bin; done
+
+$(STAND_IN)/bin/nnetkit: $(call objects,bin/nnetkit.cc $(TOOL_SOURCES))
+$(STAND_IN)/tests/unit: $(call objects,$(TEST_SOURCES)) $(TEST_SUPPORT)
+$(STAND_IN)/tests/bench: $(call objects,$(BENCH_SOURCES)) $(TEST_SUPPORT)
+$(addprefix $(STAND_IN)/,bin/nnetkit tests/unit tests/bench): $(STAND_IN_OBJECTS) $(PLUMBING) $(LIBRARY)
+	$(call link,$(PLUMBING) $(LIBRARY) $(STAND_IN_LDFLAGS) $(if $(filter %/unit,$@), \
+	  $(CATCH_LIBS) $(foreach p,$(FOUND_PARTS),$($(p)_LIBS))))
+
+test: all $(if $(HAVE_CATCH),$(BUILD)/tests/unit) $(if $(HAVE_AUDIO),python) \
+  $(if $(HAVE_CUDA),stand-in)
 	$(if $(HAVE_CATCH),,$(error The tests need Catch2: run ./configure --install-deps))
 	@CXX='$(CXX)' tests/run.sh $(BUILD)
 
 # Fuzzing has a build of its own, in $(BUILD)/fuzz. tests/fuzz/sandbox.cc has the wrappers.
 FUZZ_CXX := clang++-19
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= archive checkpoint config descriptor example fst model specifier \
+FUZZ_TARGETS ?= archive audio checkpoint config descriptor example fst model specifier \
   transition-model xconfig
 FUZZ_LDFLAGS := -fsanitize=fuzzer \
   -Wl,--wrap=open,--wrap=posix_spawn,--wrap=mmap,--wrap=realloc,--wrap=_Znwm
 
 $(BUILD)/tests/fuzz: $(call objects,$(filter tests/fuzz/%,$(SOURCES))) $(LIBRARY)
-	$(call link,$(FUZZ_LDFLAGS))
+	$(call link,$(FUZZ_LDFLAGS) $(AUDIO_LIBS))
 
 fuzz:
 	@./configure --build-dir=$(BUILD)/fuzz --use-cuda=no CXX='$(FUZZ_CXX)' CXXFLAGS=-O1 LDFLAGS= \
@@ -172,7 +197,11 @@ bench: all $(BUILD)/tests/bench
 GPU_PROGRAMS := $(BUILD)/tests/unit $(BUILD)/tests/bench
 
 gpu-check: all $(GPU_PROGRAMS)
-	@tests/bench/gpu-check.sh $(BUILD)
+	@tests/bench/gpu-check.sh --build=$(BUILD) $(STAGES)
+
+.PHONY: gpu-counts
+gpu-counts: stand-in $(STAND_IN)/tests/bench
+	@tests/bench/gpu-counts.sh $(BUILD)
 
 # For a machine that has a GPU and cuBLAS, but perhaps none of the other libraries.
 gpu-pack: all $(GPU_PROGRAMS)
@@ -303,4 +332,4 @@ $(BUILD)/include/nnetkit:
 
 $(sort $(TIDY_TARGETS)): tidy/%: | $(BUILD)/include/nnetkit
 	@clang-tidy-19 --quiet $* -- -I. -I$(BUILD)/include $(CXXFLAGS) -DNNETKIT_VERSION='""' \
-	  $(foreach p,$(FOUND_PARTS),$($(p)_CFLAGS)) -fno-caret-diagnostics
+	  $(foreach p,CATCH CUDA $(FOUND_PARTS),$($(p)_CFLAGS)) -fno-caret-diagnostics

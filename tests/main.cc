@@ -16,7 +16,7 @@ std::string skip_reason;
 /// Appends a line for each test case to the file from which tests/run.sh takes its totals.
 class Tally : public Catch::TestEventListenerBase {
  public:
-  using TestEventListenerBase::TestEventListenerBase;
+  using Catch::TestEventListenerBase::TestEventListenerBase;
 
   // Many tests provoke warnings. One that checks them sets a handler of its own.
   void testRunStarting(const Catch::TestRunInfo &) override {

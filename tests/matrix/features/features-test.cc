@@ -58,7 +58,7 @@ TEST_CASE("Filterbanks and MFCCs follow their definitions", "[features]") {
   const Vector reference = ReferenceFbank({signal.begin() + 160, signal.begin() + 560});
   const Matrix fbank = FeatureExtractor({}).Compute(signal);
   REQUIRE(fbank.NumRows() == 3);
-  CHECK_THAT(RowOf(fbank, 1), Catch::Approx(reference).margin(1e-3));
+  CHECK_THAT(RowOf(fbank, 1), Catch::Matchers::Approx(reference).margin(1e-3));
 
   const Matrix mfcc =
       FeatureExtractor({.type = FeatureType::kMfcc, .use_energy = false}).Compute(signal);
@@ -82,7 +82,8 @@ TEST_CASE("Frames, energy and silence at the edges", "[features]") {
 
   FeatureExtractor last({.use_energy = true, .htk_compat = true});
   CHECK(last.Compute(Tone(1000, 16000, 400))(0, 23) == Approx(std::log(400 * 1e6 / 2)));
-  CHECK_THAT(RowOf(last.Compute(Vector(400)), 0), Catch::Approx(Vector(24, std::log(0x1p-23f))));
+  CHECK_THAT(RowOf(last.Compute(Vector(400)), 0),
+             Catch::Matchers::Approx(Vector(24, std::log(0x1p-23f))));
   CHECK_THROWS_WITH(FeatureExtractor({.frame_shift = 0.01f}), Contains("--frame-shift"));
   CHECK_THROWS_WITH(FeatureExtractor({.mel = {.high_freq = 9000}}), Contains("--high-freq"));
 }
@@ -160,7 +161,7 @@ TEST_CASE("Mean and variance are normalised over the right frames", "[features]"
   const ConstMatrixView column = AsRow(ramp).Reshaped(1);
   const auto check = [](const Matrix &result, const Vector &expected) {
     CHECK_THAT(Vector(result.View().data, result.View().data + 6),
-               Catch::Approx(expected).margin(1e-3));
+               Catch::Matchers::Approx(expected).margin(1e-3));
   };
   check(SlidingCmvn({3, 1, true}, false).Advance(column, true), {-1, 0, 0, 0, 0, 1});
   check(SlidingCmvn({2, 2, false}, false).Advance(column, true), {-0.5, 0.5, 1, 1, 1, 1});

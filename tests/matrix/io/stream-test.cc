@@ -277,7 +277,7 @@ TEST_CASE("Compression is accurate to its step, on any shape", "[io]") {
     for (const auto &[method, steps] :
          {std::pair(kSpeechFeature, 63.0), {kTwoByte, 65535}, {kOneByte, 255}}) {
       CHECK_THAT(Flat(Decode<Matrix>(Compress(matrix, method))),
-                 Catch::Approx(values).margin(0.52 * range / steps));
+                 Catch::Matchers::Approx(values).margin(0.52 * range / steps));
     }
   }
   const auto integers = Decode<Matrix>("[ 0 17 255 ]");

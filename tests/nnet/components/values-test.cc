@@ -27,7 +27,7 @@ Vector Forward(const std::string &config, const Lengths &lengths, const Vector &
   return Forward(*ComponentFromConfig(config), lengths, in, training);
 }
 
-auto Near(const Vector &expected) { return Catch::Approx(expected).margin(1e-5); }
+auto Near(const Vector &expected) { return Catch::Matchers::Approx(expected).margin(1e-5); }
 
 Vector Wave(int64 size) {
   Vector values(size);
@@ -110,7 +110,7 @@ TEST_CASE("An 8-bit table is within half a step, at a byte a value") {
   const Vector exact = Forward(config, {1}, {7}),
                coarse = Forward(config + " quantize=8bit", {1}, {7});
   const auto [least, most] = std::minmax_element(exact.begin(), exact.end());
-  CHECK_THAT(coarse, Catch::Approx(exact).margin((*most - *least) / 509));
+  CHECK_THAT(coarse, Catch::Matchers::Approx(exact).margin((*most - *least) / 509));
   CHECK(ComponentBytes(*ComponentFromConfig(config + " quantize=8bit"), true).size() <
         20 * 108 + 200);
 }

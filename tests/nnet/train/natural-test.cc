@@ -80,7 +80,7 @@ TEST_CASE("Self-repair moves saturated units back, and no others", "[train]") {
                           const Vector &expected) {
       CAPTURE(component);
       CHECK_THAT(Nudges(component + " self-repair-scale=0.05", input),
-                 Catch::Approx(expected).margin(1e-4));
+                 Catch::Matchers::Approx(expected).margin(1e-4));
     };
     check("RectifiedLinearComponent dim=2", {-1, 1}, {0.1f, -0.1f});
     check("RectifiedLinearComponent dim=4 block-dim=2", {-1, -1, -1, 1}, {0.1f, 0, 0.1f, 0});

@@ -46,7 +46,7 @@ struct OneLayer {
 constexpr const char *kLinear = "LinearComponent input-dim=1 output-dim=2 ";
 
 void CheckNear(const Vector &got, const Vector &expected) {
-  CHECK_THAT(got, Catch::Approx(expected).margin(1e-5));
+  CHECK_THAT(got, Catch::Matchers::Approx(expected).margin(1e-5));
 }
 
 TEST_CASE("The optimisers follow their formulas", "[train]") {
