@@ -11,7 +11,7 @@ cp "$(dirname "$0")"/{gpu-check.sh,pytorch.py} "$pack"
 cp -a "$build/bin" "$pack"
 strip -o "$pack/tests/unit" "$build/tests/unit"
 strip -o "$pack/tests/bench" "$build/tests/bench"
-ldd "$pack"/tests/* |
+ldd "$pack"/tests/* "$pack"/bin/nnetkit* |
   awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|mvec)\.so/ { print $3 }' |
   sort -u | xargs cp -t "$pack/lib"
 tar -C "$build" -czf "$pack.tar.gz" gpu-check
