@@ -66,15 +66,21 @@ bool IsSmall(const Graph &graph) {
          });
 }
 
-void UseModel(Model model) {
-  if (!IsSmall(BuildGraph(model.nnet))) return;
-  CheckRoundTrip(model.nnet);
+void RunModel(Model model) {
   const Engine engine(std::move(model), {});
   const Matrix features(5, engine.InputDim());
   const Matrix ivector(1, engine.IvectorDim());
   const Utterance utterance = {features, ivector};
   const HostRows output = ComputeFrameOutputs(engine, {&utterance, 1});
   Require(output.View().rows == NumOutputRows(engine, features.NumRows()), "wrong number of rows");
+}
+
+/// False if it is too large to try.
+bool UseModel(Model model) {
+  if (!IsSmall(BuildGraph(model.nnet))) return false;
+  CheckRoundTrip(model.nnet);
+  RunModel(std::move(model));
+  return true;
 }
 
 void FuzzConfig(const std::string &bytes) {
@@ -96,7 +102,16 @@ void FuzzXconfig(const std::string &bytes) {
 void FuzzModel(const std::string &bytes) {
   Input input = Input::FromBytes(bytes);
   Model model = ReadModel(input);
-  WithLittleMemory([&] { UseModel(std::move(model)); });
+  WithLittleMemory([&] {
+    if (!UseModel(std::move(model))) return;
+    // As the compute tools load it: narrow weights go to the engine as they are stored.
+    constexpr std::array kPrecisions = {Precision::kFp32, Precision::kInt8, Precision::kBf16};
+    Device device = ActiveDevice();
+    device.precision = kPrecisions[bytes.size() % kPrecisions.size()];
+    const DeviceScope scope(device);
+    Input again = Input::FromBytes(bytes);
+    RunModel(Accepted([&] { return ReadModel(again, ModelUse::kEngine); }));
+  });
 }
 
 void FuzzDescriptor(const std::string &bytes) {
@@ -124,7 +139,9 @@ void ReadTable(const std::string &rspecifier) {
   RandomAccessReader<T> by_key(rspecifier);
   for (const std::string &key : keys) by_key.Find(key);
   const IndexedTable<T> by_number(rspecifier);
-  if (by_number.Size() > 0) by_number.Load(by_number.Size() - 1);
+  if (by_number.Size() == 0) return;
+  by_number.Load(by_number.Size() - 1);
+  by_number.LoadRows(0, 1, 2);
 }
 
 /// The first byte chooses the type of the values, and whether the rest is an archive or a script.
@@ -160,6 +177,7 @@ void FuzzSpecifier(const std::string &bytes) {
 
 constexpr Target kTargets[] = {
     {"archive", FuzzArchive, ArchiveSeeds},
+    {"audio", FuzzAudio, AudioSeeds},
     {"checkpoint", FuzzCheckpoint, CheckpointSeeds},
     {"config", FuzzConfig, ConfigSeeds},
     {"descriptor", FuzzDescriptor, DescriptorSeeds},

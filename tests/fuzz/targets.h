@@ -20,6 +20,7 @@ struct Target {
 
 std::span<const Target> Targets();
 
+void FuzzAudio(const std::string &bytes);
 void FuzzExample(const std::string &bytes);
 void FuzzFst(const std::string &bytes);
 void FuzzTransitionModel(const std::string &bytes);
@@ -27,6 +28,7 @@ void FuzzTransitionModel(const std::string &bytes);
 // The starting inputs, and what they refer to.
 
 Seeds ArchiveSeeds();
+Seeds AudioSeeds();
 Seeds CheckpointSeeds();
 Seeds ConfigSeeds();
 Seeds DescriptorSeeds();
