@@ -40,6 +40,21 @@ std::string Forward(const Network &network, ConstMatrixView features, int32 coun
   return Rate(int64{count} * features.rows, [&] { runner.Forward(batch); });
 }
 
+/// A GPU's batch: 49 utterances, each of another length. `knows_lengths` is the steady state.
+std::string Planning(const Network &network, ConstMatrixView features, bool knows_lengths) {
+  const Engine engine({test::NnetFromConfig(network.config)}, network.options);
+  const Graph &graph = engine.GetGraph();
+  std::vector<Piece> pieces(49);
+  for (int32 n = 0; n < std::ssize(pieces); ++n)
+    pieces[n] = Copies(network, graph, features.RowRange(0, features.rows - 2 * n), 1)[0];
+  const Minibatch batch(graph, pieces);
+  Planner planner(graph, false);
+  return fmt::format("{:10.2f} ms", 1e3 * Seconds([&] {
+                                      Planner fresh(graph, false);
+                                      (knows_lengths ? planner : fresh).Make(batch.shapes);
+                                    }));
+}
+
 /// From host to host, with Kaldi's chunks and the planning.
 std::string Chunked(const Network &network, ConstMatrixView features, int32 count) {
   const Engine engine({test::NnetFromConfig(network.config)}, network.options);
@@ -90,6 +105,9 @@ void Networks() {
                                                     : Forward(network, features, count);
     });
   }
+  Table planning("planning a batch of tdnnf-small");
+  planning.Row("new lengths", [&] { return Planning(networks[0], features, false); });
+  planning.Row("lengths seen before", [&] { return Planning(networks[0], features, true); });
   Table streams("live streams");
   for (const Network &network : {networks[0], networks[1]}) {
     for (const auto &shape : {std::pair{1, 21}, {64, 21}, {64, 9}}) {
