@@ -115,7 +115,7 @@ split_feats() {
 
 # train DIR [TARGETS]: DIR/final.raw, from DIR/train.scp, classes.txt, and labels or that file.
 train() {
-  nnet-init "$recipe/conf/nnet.config" "$1/0.raw"
+  nnet-init "$recipe/conf/network.xconfig" "$1/0.raw"
   launch nnet-train --config="$recipe/conf/train.conf" --label-table=classes.txt \
     --valid-feats="scp:$1/valid.scp" --history="$1/history.tsv" "${train_flags[@]}" \
     "$1/0.raw" "scp:$1/train.scp" "ark:${2-labels}" "$1/final.raw"

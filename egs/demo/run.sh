@@ -30,8 +30,8 @@ make_network() {
   read -r utterances frames dim <sizes
   ((frames > 0)) || die "$archive holds no frames"
   say Data "$1: $utterances utterances, $frames frames of $dim features"
-  "$recipe/conf/print-config.sh" "$dim" >nnet.config
-  quietly nnet-init nnet.config 0.raw
+  "$recipe/conf/print-config.sh" "$dim" >network.xconfig
+  quietly nnet-init network.xconfig 0.raw
   say Network "$(nnet-info 0.raw | sed -n 's/^num-parameters: //p') parameters;" \
     "BatchNorm, LengthsPad, Gather, SpatialBN, Reduce, Normalize"
 }

@@ -26,7 +26,7 @@ list_prompts() {
 }
 
 embeddings() {
-  launch nnet-xvector-compute --output-node=embedding --min-chunk-size=1 --num-threads=1 \
+  launch nnet-xvector-compute --output-node=embedding.affine --min-chunk-size=1 --num-threads=1 \
     --shard="$1/$nj" exp/final.raw scp:feats.scp "ark,scp:exp/embeddings.$1.ark,exp/embeddings.$1.scp"
 }
 
