@@ -1,6 +1,13 @@
 # shellcheck source=tests/bin/lib/networks.bash
 source "$SOURCE/tests/bin/lib/networks.bash"
 
+test_narrow_weights_of_format_2_open_whole() {
+  cp "$SOURCE"/tests/formats/2/{int8.*,float16.raw,narrow-*} .
+  for model in int8.raw int8.txt float16.raw; do
+    near "$(nnet-compute $model ark:narrow-feats.txt ark,t:-)" "$(<"narrow-${model%.*}-output.txt")"
+  done
+}
+
 test_files_of_format_1_open_whole() {
   cp "$SOURCE"/tests/formats/1/* .
   nnet-train --num-epochs=2 --checkpoint=checkpoint --resume start.raw ark:feats.txt ark:labels resumed.raw 2>log

@@ -1,6 +1,7 @@
 // Valid inputs of every kind, for the fuzzer to start from.
 
 #include "matrix/io/table-values.h"
+#include "nnet/components/affine.h"
 #include "nnet/config-line.h"
 #include "nnet/model-file.h"
 #include "nnet/train/checkpoint.h"
@@ -120,12 +121,21 @@ Seeds ModelSeeds() {
   const Sandbox sandbox;
   Sandbox::AddFile("matrix", MatrixFile());
   for (const std::string &config : ConfigSeeds()) {
-    const Nnet nnet = FromConfig(config);
-    for (const bool binary : {true, false}) {
-      seeds.push_back(BytesFrom([&](Output &output) {
-        TokenWriter writer(output, binary);
-        WriteNnet(nnet, writer);
-      }));
+    Nnet nnet = FromConfig(config);
+    for (const Storage storage : {Storage::kInt8, Storage::kFloat16, Storage::kFloat32}) {
+      bool has_weights = false;
+      for (int32 c = 0; c < nnet.NumComponents(); ++c) {
+        auto *weighted = dynamic_cast<WeightedComponent *>(&nnet.GetComponent(c));
+        if (weighted != nullptr) weighted->SetStorage(storage);
+        has_weights = has_weights || weighted != nullptr;
+      }
+      if (!has_weights && storage != Storage::kFloat32) continue;
+      for (const bool binary : {true, false}) {
+        seeds.push_back(BytesFrom([&](Output &output) {
+          TokenWriter writer(output, binary);
+          WriteNnet(nnet, writer);
+        }));
+      }
     }
   }
   seeds.push_back("<TransitionModel> </TransitionModel> " + seeds.back() +
