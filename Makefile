@@ -19,7 +19,15 @@ MAKEFLAGS += --no-builtin-rules
 all:
 
 sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.cc' -o -name '*.cu'))
-objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
+# Most of a file's time goes to its headers, so a folder's tools, its tests and its other files are
+# each compiled as one batch. SEPARATE=1 does without, which is quicker after an edit to one file.
+ALONE := $(if $(SEPARATE),%) %.cu cudamatrix/cpu/% cudamatrix/cuda/% nnet/component.cc \
+  bin/nnetkit.cc bin/nnet-make-feats.cc bin/nnet-train-mpi.cc bin/nnet-export-onnx.cc \
+  bin/capi/own-blas.cc tests/main.cc tests/bench/peak.cc tests/cudamatrix/emulator.cc \
+  tests/scratch.cc tests/examples/% tests/stand-in/kernels.cc
+kind_of = $(if $(filter bin/nnet-%,$(1)),tools,$(if $(filter %-test.cc,$(1)),tests,rest))
+unit_of = $(if $(filter $(ALONE),$(1)),$(1),$(dir $(1))$(call kind_of,$(1)).batch)
+objects = $(sort $(foreach s,$(1),$(BUILD)/obj/$(call unit_of,$(s)).o))
 # Starts a recipe line: makes the target's folder, and prints one short line.
 step = $(if $(V),,@echo '  $(1)' $(2);) mkdir -p $(@D);
 link = $(call step,LINK,$@) $(CXX) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(1) $(LDLIBS) -o $@
@@ -46,8 +54,7 @@ CUDA_SOURCES := $(filter-out $(NO_CUDA),$(filter %.cu cudamatrix/cuda/%,$(ALL_SO
 SOURCES := $(filter-out $(PART_SOURCES) \
   $(if $(HAVE_CUDA),$(NO_CUDA),$(CUDA_SOURCES) tests/stand-in/%),$(ALL_SOURCES))
 
-LIBRARY_SOURCES := $(filter-out bin/% tests/%,$(SOURCES)) \
-  $(if $(HAVE_AUDIO),$(call sources,$(AUDIO_FOLDER)))
+LIBRARY_SOURCES := $(filter-out bin/% tests/%,$(SOURCES))
 TOOL_SOURCES := $(filter bin/nnet-%,$(SOURCES))
 C_SOURCES := $(filter bin/capi/%,$(SOURCES))
 PLUMBING_SOURCES := $(filter-out bin/nnet% $(C_SOURCES),$(filter bin/%,$(SOURCES)))
@@ -99,10 +106,23 @@ $(BUILD)/obj/cudamatrix/cpu/%: DEPEND := -MD
 $(BUILD)/obj/%.cc.o: %.cc $(BUILD)/config.mk
 	$(call step,CXX ,$<) $(CXX) -I. $(CXXFLAGS) $(DEPEND) -MP -c $< -o $@
 
+BATCHED := $(filter-out $(ALONE),$(ALL_SOURCES))
+BATCHES := $(patsubst %.o,%.cc,$(call objects,$(BATCHED)))
+$(foreach s,$(BATCHED),$(eval $(BUILD)/obj/$(call unit_of,$(s)).cc: MEMBERS += $(s)))
+.PHONY: always
+$(BATCHES): always
+	@mkdir -p $(@D) && printf '#include "%s"\n' $(MEMBERS) >$@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+$(BATCHES:.cc=.o): $(BUILD)/obj/%.batch.o: $(BUILD)/obj/%.batch.cc $(BUILD)/config.mk
+	$(call step,CXX ,$*) $(CXX) -I. $(CXXFLAGS) -Wno-subobject-linkage -MMD -MP -c $< -o $@
+
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/config.mk
 	$(call step,NVCC,$<) $(NVCC) -I. $(NVCCFLAGS) -MMD -MP -MF $(@:.o=.d) -c $< -o $@
 
-$(LIBRARY): $(call objects,$(LIBRARY_SOURCES))
+# The features come last, so that no program takes them in, and needs their libraries, for a template.
+$(LIBRARY): $(call objects,$(LIBRARY_SOURCES)) \
+  $(if $(HAVE_AUDIO),$(call objects,$(call sources,$(AUDIO_FOLDER))))
 $(PLUMBING): $(call objects,$(PLUMBING_SOURCES))
 $(TEST_SUPPORT): $(call objects,$(TEST_SUPPORT_SOURCES))
 $(LIBRARY) $(PLUMBING) $(TEST_SUPPORT):
@@ -147,7 +167,9 @@ $(PART_LINKS): $(BUILD)/bin/nnet-%: | $(BUILD)/bin/nnetkit-%
 $(BUILD)/tests/unit: $(call objects,$(TEST_SOURCES)) $(TEST_SUPPORT) $(PLUMBING) $(LIBRARY)
 	$(call link,$(CATCH_LIBS) $(foreach p,$(FOUND_PARTS),$($(p)_LIBS)))
 
-$(BUILD)/tests/bench: $(call objects,$(BENCH_SOURCES)) $(TEST_SUPPORT) $(PLUMBING) $(LIBRARY)
+BENCH_OBJECTS := $(call objects,$(BENCH_SOURCES) tests/scratch.cc \
+  tests/nnet/networks.cc tests/nnet/component-runner.cc)
+$(BUILD)/tests/bench: $(BENCH_OBJECTS) $(PLUMBING) $(LIBRARY)
 	$(call link)
 
 # The same programs on a test double of the CUDA runtime and cuBLAS, in a tree like $(BUILD)'s.
@@ -164,7 +186,7 @@ stand-in: all $(STAND_IN)/bin/nnetkit
 
 $(STAND_IN)/bin/nnetkit: $(call objects,bin/nnetkit.cc $(TOOL_SOURCES))
 $(STAND_IN)/tests/unit: $(call objects,$(TEST_SOURCES)) $(TEST_SUPPORT)
-$(STAND_IN)/tests/bench: $(call objects,$(BENCH_SOURCES)) $(TEST_SUPPORT)
+$(STAND_IN)/tests/bench: $(BENCH_OBJECTS)
 $(addprefix $(STAND_IN)/,bin/nnetkit tests/unit tests/bench): $(STAND_IN_OBJECTS) $(PLUMBING) $(LIBRARY)
 	$(call link,$(PLUMBING) $(LIBRARY) $(STAND_IN_LDFLAGS) $(if $(filter %/unit,$@), \
 	  $(CATCH_LIBS) $(foreach p,$(FOUND_PARTS),$($(p)_LIBS))))
@@ -321,8 +343,10 @@ dist:
 
 # ---- Linting ----
 
-TIDY_TARGETS := $(addprefix tidy/,$(filter %.cc,$(SOURCES) $(NO_CUDA)) \
-  $(foreach p,$(FOUND_PARTS),$(call part_main,$(p)) $(call part_tested,$(p))))
+TIDY_SOURCES := $(filter %.cc,$(SOURCES) $(NO_CUDA)) \
+  $(foreach p,$(FOUND_PARTS),$(call part_main,$(p)) $(call part_tested,$(p)))
+TIDY_TARGETS := $(addprefix tidy/,$(sort $(filter $(ALONE),$(TIDY_SOURCES)) \
+  $(filter $(BATCHES),$(patsubst %.o,%.cc,$(call objects,$(TIDY_SOURCES))))))
 .PHONY: tidy $(TIDY_TARGETS)
 tidy: $(TIDY_TARGETS)
 
@@ -330,6 +354,7 @@ tidy: $(TIDY_TARGETS)
 $(BUILD)/include/nnetkit:
 	@mkdir -p $@ && ln -s $(abspath matrix cudamatrix nnet) $@
 
-$(sort $(TIDY_TARGETS)): tidy/%: | $(BUILD)/include/nnetkit
-	@clang-tidy-19 --quiet $* -- -I. -I$(BUILD)/include $(CXXFLAGS) -DNNETKIT_VERSION='""' \
-	  $(foreach p,CATCH CUDA $(FOUND_PARTS),$($(p)_CFLAGS)) -fno-caret-diagnostics
+$(TIDY_TARGETS): tidy/%: % | $(BUILD)/include/nnetkit
+	@clang-tidy-22 --quiet --config-file=.clang-tidy $* -- -I. -I$(BUILD)/include $(CXXFLAGS) \
+	  -DNNETKIT_VERSION='""' $(foreach p,CATCH CUDA $(FOUND_PARTS),$($(p)_CFLAGS)) \
+	  -fno-caret-diagnostics -Wno-deprecated-declarations

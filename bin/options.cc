@@ -59,8 +59,8 @@ std::string Show(const T &value) {
 std::string Show(const Shard &value) { return fmt::format("{}/{}", value.index, value.count); }
 
 /// "--name=value" or "--name". Underscores in a name stand for hyphens.
-struct Setting {
-  explicit Setting(std::string_view text) {
+struct FlagText {
+  explicit FlagText(std::string_view text) {
     const size_t equals = text.find('=');
     name = Trim(text.substr(0, equals).substr(2));
     std::ranges::replace(name, '_', '-');
@@ -175,7 +175,7 @@ void CommandLine::Ignore(std::initializer_list<std::string_view> names) {
 }
 
 void CommandLine::SetFlag(std::string_view text) {
-  const Setting setting(text);
+  const FlagText setting(text);
   const auto found = flags_.find(setting.name);
   if (found == flags_.end()) {
     std::vector<std::string> known = {"--help", "--version"};
@@ -195,7 +195,7 @@ void CommandLine::ReadConfig(const std::string &path) {
     line = Trim(line.substr(0, line.find('#')));
     if (line.empty()) return;
     if (!line.starts_with("--")) Fail("expected --name=value, got {}", Quoted(line));
-    const Setting setting(line);
+    const FlagText setting(line);
     if (setting.name == "config") Fail("one file of flags cannot name another");
     // A shell would have removed the quotes.
     const std::string_view value = setting.value.value_or("");

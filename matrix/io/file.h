@@ -15,6 +15,9 @@
 
 namespace nnetkit {
 
+/// Of a new file, before the umask.
+inline constexpr int32 kCreateMode = 0666;
+
 /// Throws "`action` `name`: " and the text of errno.
 [[noreturn]] void FailSystem(std::string_view action, std::string_view name);
 

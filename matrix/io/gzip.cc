@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kGzipWindowBits = MAX_WBITS + 16;
 constexpr int kMemoryLevel = 8;
-constexpr size_t kBufferSize = 1 << 16;
+constexpr size_t kPackedBufferSize = 1 << 16;
 constexpr size_t kLargestStep = 1 << 30;  // zlib counts in 32 bits.
 constexpr int64 kIndexSpacing = 1 << 17;
 
@@ -21,7 +21,7 @@ Bytef *AsBytes(std::string_view bytes) {
 }  // namespace
 
 GzipReader::GzipReader(std::string_view start) : packed_(start), packed_end_(std::ssize(start)) {
-  packed_.resize(std::max(start.size(), kBufferSize));
+  packed_.resize(std::max(start.size(), kPackedBufferSize));
   stream_.next_in = AsBytes(packed_);
   stream_.avail_in = start.size();
   if (inflateInit2(&stream_, kGzipWindowBits) != Z_OK) throw std::bad_alloc();
@@ -92,7 +92,7 @@ int64 GzipReader::Approach(File &file, int64 position) {
   return position_;
 }
 
-GzipWriter::GzipWriter() : packed_(kBufferSize, '\0') {
+GzipWriter::GzipWriter() : packed_(kPackedBufferSize, '\0') {
   if (deflateInit2(&stream_, Z_DEFAULT_COMPRESSION, Z_DEFLATED, kGzipWindowBits, kMemoryLevel,
                    Z_DEFAULT_STRATEGY) != Z_OK) {
     throw std::bad_alloc();

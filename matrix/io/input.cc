@@ -14,7 +14,7 @@ namespace nnetkit {
 namespace {
 
 // Small, because the start of each large object passes through the buffer and is copied.
-constexpr size_t kBufferSize = 1 << 14;
+constexpr size_t kInputBufferSize = 1 << 14;
 
 File Open(const InputName &name) {
   if (name.kind == InputName::kStandard) return File::Standard(File::kRead);
@@ -62,7 +62,7 @@ Input::Input(const std::string &rxfilename) : Input(InputName(rxfilename), Trim(
 Input::Input(const InputName &source, std::string_view name)
     : name_(source.kind == InputName::kStandard ? "standard input" : name),
       file_(std::make_unique<File>(Open(source))),
-      buffer_(kBufferSize, '\0') {
+      buffer_(kInputBufferSize, '\0') {
   size_ = file_->Size();
   Peek();  // A directory or a failing command names itself.
   InContext(name_, [&] {
@@ -122,7 +122,7 @@ std::string_view Input::Lookahead(size_t size) {
 void Input::Read(void *data, size_t size) {
   for (char *to = static_cast<char *>(data); size > 0;) {
     size_t count = 0;
-    if (next_ == end_ && size >= kBufferSize) {
+    if (next_ == end_ && size >= kInputBufferSize) {
       count = ReadSource(to, size);
       buffer_position_ = Position() + static_cast<int64>(count);
       next_ = end_ = 0;

@@ -13,9 +13,8 @@
 namespace nnetkit {
 namespace {
 
-constexpr size_t kBufferSize = 1 << 16;
+constexpr size_t kOutputBufferSize = 1 << 16;
 constexpr int kCreateFlags = O_WRONLY | O_CREAT | O_CLOEXEC;
-constexpr mode_t kCreateMode = 0666;
 
 }  // namespace
 
@@ -63,8 +62,8 @@ void Output::Write(std::string_view bytes) {
     memory_->append(bytes);
     return;
   }
-  if (pending_.size() + bytes.size() > kBufferSize) Flush();
-  if (bytes.size() >= kBufferSize) {
+  if (pending_.size() + bytes.size() > kOutputBufferSize) Flush();
+  if (bytes.size() >= kOutputBufferSize) {
     Send(bytes);
   } else {
     pending_.append(bytes);

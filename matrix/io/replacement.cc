@@ -13,7 +13,6 @@
 namespace nnetkit {
 namespace {
 
-constexpr mode_t kCreateMode = 0666;
 /// Leaves room for the suffix, within the longest name that file systems allow.
 constexpr size_t kLongestStem = 200;
 

@@ -13,7 +13,7 @@ namespace nnetkit {
 namespace {
 
 /// Moves times steps that are remembered: some tens of megabytes.
-constexpr size_t kMostRemembered = 1 << 16;
+constexpr size_t kMostMoves = 1 << 16;
 
 void CheckStreamable(const Graph &graph) {
   for (const Group &group : graph.groups) {
@@ -97,7 +97,7 @@ std::shared_ptr<const Move> StreamMoves::Find(const Phase &phase, int32 frames, 
   lock.unlock();
   const auto move = std::make_shared<const Move>(Make(phase, frames, ends));
   lock.lock();
-  if (moves_.size() * graph_.steps.size() > kMostRemembered) moves_.clear();
+  if (moves_.size() * graph_.steps.size() > kMostMoves) moves_.clear();
   return moves_.emplace(std::tuple(frames, ends, phase), move).first->second;
 }
 

@@ -16,7 +16,7 @@ Signal EndIn(Layer &layer, const Signal &x) {
                           layer.Choice("objective-type", {"linear", "quadratic"}));
 }
 
-Signal Output(Layer &layer) {
+Signal OutputNode(Layer &layer) {
   layer.Ignore({"dim"});
   return EndIn(layer, layer.Input());
 }
@@ -151,9 +151,9 @@ Signal Prefinal(Layer &layer) {
   return layer.Apply(".batchnorm2", SameDim("BatchNorm", small), x);
 }
 
-constexpr auto kTypes = std::to_array<LayerType>({
+constexpr auto kBasicTypes = std::to_array<LayerType>({
     {"input", InputLayer},
-    {"output", Output},
+    {"output", OutputNode},
     {"output-layer", OutputLayer},
     {"affine-layer", AffineLayer},
     {"affine-component", AffineComponent},
@@ -170,6 +170,6 @@ constexpr auto kTypes = std::to_array<LayerType>({
 
 }  // namespace
 
-std::span<const LayerType> BasicLayers() { return kTypes; }
+std::span<const LayerType> BasicLayers() { return kBasicTypes; }
 
 }  // namespace nnetkit::xconfig

@@ -176,7 +176,7 @@ Signal ResBlock(Layer &layer) {
 }
 
 /// FindChain accepts other orders too. These are the ones to suggest.
-constexpr auto kTypes = std::to_array<LayerType>({
+constexpr auto kChainTypes = std::to_array<LayerType>({
     {"res-block", ResBlock},
     {"relu-layer", DenseChain},
     {"sigmoid-layer", DenseChain},
@@ -196,7 +196,7 @@ constexpr auto kTypes = std::to_array<LayerType>({
 
 }  // namespace
 
-std::span<const LayerType> ChainLayers() { return kTypes; }
+std::span<const LayerType> ChainLayers() { return kChainTypes; }
 
 decltype(LayerType::expand) FindChain(std::string_view type) {
   std::vector<std::string_view> words = Split(type, "-");

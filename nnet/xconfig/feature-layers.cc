@@ -142,7 +142,7 @@ Signal Stats(Layer &layer) {
   return {fmt::format("Round({}, {})", y.text, number(3)), dim};
 }
 
-constexpr auto kTypes = std::to_array<LayerType>({
+constexpr auto kFeatureTypes = std::to_array<LayerType>({
     {"fixed-affine-layer", FixedAffine},
     {"idct-layer", Idct},
     {"delta-layer", Delta},
@@ -154,6 +154,6 @@ constexpr auto kTypes = std::to_array<LayerType>({
 
 }  // namespace
 
-std::span<const LayerType> FeatureLayers() { return kTypes; }
+std::span<const LayerType> FeatureLayers() { return kFeatureTypes; }
 
 }  // namespace nnetkit::xconfig

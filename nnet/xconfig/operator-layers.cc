@@ -100,7 +100,7 @@ Signal LengthsPad(Layer &layer) {
   return layer.Apply("", SameDim("LengthsPad", x.dim, options), x);
 }
 
-constexpr auto kTypes = std::to_array<LayerType>({
+constexpr auto kOperatorTypes = std::to_array<LayerType>({
     {"spatial-bn-layer", SpatialBN},
     {"reduce-layer", Reduce},
     {"gather-layer", Gather},
@@ -110,6 +110,6 @@ constexpr auto kTypes = std::to_array<LayerType>({
 
 }  // namespace
 
-std::span<const LayerType> OperatorLayers() { return kTypes; }
+std::span<const LayerType> OperatorLayers() { return kOperatorTypes; }
 
 }  // namespace nnetkit::xconfig

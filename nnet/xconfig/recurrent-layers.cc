@@ -284,7 +284,7 @@ Signal FastOpgru(Layer &layer) {
   return layer.Use(".y_t", ".batchnorm", y);
 }
 
-constexpr auto kTypes = std::to_array<LayerType>({
+constexpr auto kRecurrentTypes = std::to_array<LayerType>({
     {"lstm-layer", Lstm},
     {"lstmp-layer", Lstm},
     {"lstmp-batchnorm-layer", Lstm},
@@ -301,6 +301,6 @@ constexpr auto kTypes = std::to_array<LayerType>({
 
 }  // namespace
 
-std::span<const LayerType> RecurrentLayers() { return kTypes; }
+std::span<const LayerType> RecurrentLayers() { return kRecurrentTypes; }
 
 }  // namespace nnetkit::xconfig

@@ -13,6 +13,7 @@
 #include "matrix/io/compressed.h"
 #include "matrix/io/file.h"
 #include "matrix/text.h"
+#include "tests/matrix/flat.h"
 #include "tests/scratch.h"
 
 namespace nnetkit {
@@ -20,6 +21,7 @@ namespace {
 
 using Catch::Contains;
 using namespace std::string_literals;
+using test::Flat;
 
 Matrix RandomMatrix(int32 rows, int32 cols) {
   std::mt19937 random(rows + cols);
@@ -29,11 +31,6 @@ Matrix RandomMatrix(int32 rows, int32 cols) {
     for (float &value : matrix.Row(r)) value = normal(random);
   }
   return matrix;
-}
-
-Vector Flat(ConstMatrixView view) {
-  const Matrix copy(view);
-  return {copy.View().data, copy.View().data + view.Size()};
 }
 
 template <class T>

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "matrix/io/symbol-table.h"
+#include "tests/matrix/flat.h"
 #include "tests/scratch.h"
 
 namespace nnetkit {
@@ -13,6 +14,7 @@ namespace {
 
 using Catch::Contains;
 using namespace std::string_literals;
+using test::Flat;
 
 /// Entries a, b and c of 2, 3 and 4 rows, in which element (r, c) is 10 r + c.
 void WriteFeatures(const std::string &wspecifier) {
@@ -64,18 +66,13 @@ TEST_CASE("Each type of value survives a table, and has Kaldi's text", "[table]"
 /// What the process has read from files so far.
 int64 BytesRead() { return std::stoll(ReadFile("/proc/self/io").substr("rchar:"s.size())); }
 
-Matrix RandomMatrix(int32 rows, int32 cols) {
+Matrix RandomIntegers(int32 rows, int32 cols) {
   static std::mt19937 random(1);
   Matrix matrix(rows, cols);
   for (float &value : std::span(matrix.View().data, matrix.View().Size())) {
     value = static_cast<float>(random() % 1000);
   }
   return matrix;
-}
-
-Vector Flat(ConstMatrixView view) {
-  const Matrix copy(view);
-  return {copy.View().data, copy.View().data + copy.View().Size()};
 }
 
 TEST_CASE("Ranges of rows equal those of the whole, and cost about one read of it", "[table]") {
@@ -88,7 +85,7 @@ TEST_CASE("Ranges of rows equal those of the whole, and cost about one read of i
       {"ark,t,scp:f,f.scp", Compression::kNone},
   }));
   TableWriter<Matrix> writer(wspecifier, compression);
-  writer.Write("a", RandomMatrix(20000, 5));
+  writer.Write("a", RandomIntegers(20000, 5));
   writer.Close();
   const IndexedTable<Matrix> table("scp:f.scp");
   const Matrix whole = table.Load(0);
@@ -115,7 +112,7 @@ TEST_CASE("An scp into a gzipped archive is not unpacked again for each entry", 
   std::vector<Matrix> values;
   TableWriter<Matrix> writer("ark,scp:f.gz,f.scp");
   for (int32 i = 0; i < kCount; ++i) {
-    writer.Write(std::to_string(i), values.emplace_back(RandomMatrix(1000, 10)));
+    writer.Write(std::to_string(i), values.emplace_back(RandomIntegers(1000, 10)));
   }
   writer.Close();
   // Going back to the start for each entry would take 50 passes.
