@@ -98,7 +98,7 @@ struct Expected {
       for (const CuView posteriors : {CuView(), out}) {
         CuArray<double> sums(std::ssize(totals));
         sum(in, sums, posteriors);
-        CHECK_THAT(sums.ToHost(), Catch::Approx(totals).margin(1e-5));
+        CHECK_THAT(sums.ToHost(), Catch::Matchers::Approx(totals).margin(1e-5));
       }
       CHECK(Distance(ToHost(out), deriv) < 1e-4);
     });
