@@ -31,6 +31,11 @@ struct Moments {
   CuVector variance;
 };
 
+/// A minibatch's, with the factors that normalised it.
+struct BatchMoments : Moments {
+  CuVector scale;
+};
+
 /// Makes `moments` those of all processes. Raw sums are safe here, since they are doubles.
 void PoolOverPeers(const Peers &peers, Moments &moments) {
   Vector mean = moments.mean.ToHost(), variance = moments.variance.ToHost();
@@ -65,21 +70,22 @@ void SumOverPeers(const Peers &peers, CuMatrix &values) {
 class ChannelNormComponent : public SameDimComponent {
  public:
   void Propagate(const PropagateArgs &args) const final {
-    if (!UsesBatch(args.training)) return Normalize(Stored(), args.in, args.out);
+    if (!UsesBatch(args.training)) return Normalize(Stored(), ScaleOf(Stored()), args);
     const int32 channels = Layout().channels;
-    Moments batch;
+    BatchMoments batch;
     batch.count = static_cast<double>(args.in.Size()) / channels;
     batch.mean = CuVector(channels);
     batch.variance = CuVector(channels);
     cu::Run(cu::ChannelMoments{Layout(), args.in, batch.mean, batch.variance});
     if (args.peers != nullptr) PoolOverPeers(*args.peers, batch);
-    Normalize(batch, args.in, args.out);
+    batch.scale = ScaleOf(batch);
+    Normalize(batch, batch.scale, args);
     Remember(args, std::move(batch));
   }
 
   void Backprop(const BackpropArgs &args) const final {
     const bool uses_batch = UsesBatch(args.training);
-    const Moments &moments = uses_batch ? Recall<Moments>(args.memo) : Stored();
+    const Moments &moments = uses_batch ? Recall<BatchMoments>(args.memo) : Stored();
     const cu::NormScaling scaling = Scaling(moments);
     CuMatrix sums(2, Layout().channels, Init::kUndefined);
     const CuVectorView sum = RowOf(sums.View(), 0), dot = RowOf(sums.View(), 1);
@@ -92,11 +98,12 @@ class ChannelNormComponent : public SameDimComponent {
     }
     if (args.in_deriv == nullptr) return;
 
-    const CuVector scale = ScaleOf(moments);
     if (!uses_batch) {
+      const CuVector scale = ScaleOf(moments);
       return cu::Run(cu::ChannelAffine{
           .layout = Layout(), .in = args.out_deriv, .scale = scale, .out = *args.in_deriv});
     }
+    const CuVector &scale = Recall<BatchMoments>(args.memo).scale;
     if (args.peers != nullptr) SumOverPeers(*args.peers, sums);
     cu::Run(cu::NormDerivTerms{scaling, static_cast<BaseFloat>(moments.count), sum, dot});
     cu::Run(cu::DiffChannelNorm{Layout(), args.in_value, args.out_deriv, moments.mean, scale, dot,
@@ -152,9 +159,8 @@ class ChannelNormComponent : public SameDimComponent {
     return scale;
   }
 
-  void Normalize(const Moments &moments, CuConstView in, CuView out) const {
-    const CuVector scale = ScaleOf(moments);
-    cu::Run(cu::ChannelAffine{Layout(), in, moments.mean, scale, bias_, out});
+  void Normalize(const Moments &moments, CuConstVectorView scale, const PropagateArgs &args) const {
+    cu::Run(cu::ChannelAffine{Layout(), args.in, moments.mean, scale, bias_, args.out});
   }
 };
 
@@ -173,7 +179,7 @@ class BatchNormComponent final : public ComponentImpl<BatchNormComponent, Channe
   }
   bool LacksStats() const override { return stored_.count == 0; }
 
-  void StoreStats(const Memo &memo) override { stored_.Pool(1, Recall<Moments>(&memo)); }
+  void StoreStats(const Memo &memo) override { stored_.Pool(1, Recall<BatchMoments>(&memo)); }
 
   void ZeroStats() override {
     if (!test_mode_) stored_ = Moments(block_dim_);
@@ -243,7 +249,7 @@ class SpatialBNComponent final : public ComponentImpl<SpatialBNComponent, Channe
   }
 
   void StoreStats(const Memo &memo) override {
-    const auto &batch = Recall<Moments>(&memo);
+    const auto &batch = Recall<BatchMoments>(&memo);
     if (!since_zeroed_) return Blend(momentum_, batch);
     since_zeroed_->Pool(1, batch);
     Blend(0, *since_zeroed_);

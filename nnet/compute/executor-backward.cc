@@ -2,6 +2,7 @@
 
 #include "cudamatrix/kernels.h"
 #include "nnet/compute/executor.h"
+#include "nnet/compute/narrowing-layer.h"
 #include "nnet/nnet.h"
 
 namespace nnetkit {
@@ -73,6 +74,23 @@ void Executor::BackpropSlice(int32 s, size_t slice, Value out_deriv, Gradients &
   const Step &step = graph_.steps[s];
   if (step.Is<op::Copy>()) return Distribute(s, slice, out_deriv);
 
+  Trace trace = std::move(traces_[s][slice]);
+  const std::span<Gradient> gradient =
+      HasGradient(step, gradients) ? gradients[step.ComponentIndex()] : std::span<Gradient>();
+  if (const auto layer = NarrowingLayer::Of(graph_, plan_, s)) {
+    const int32 source = layer->Source();
+    if (gradient.empty() || gradient[0].observer == nullptr) {
+      const bool is_first = wants_deriv_[source] && derivs_[source].owner == nullptr;
+      if (is_first) derivs_[source] = Value(trace.in.view.rows, trace.in.view.cols);
+      return layer->Backprop(trace.in.view, out_deriv.view, is_first ? 0 : 1,
+                             wants_deriv_[source] ? derivs_[source].view : CuView(), gradient);
+    }
+    // Natural gradient takes the taps side by side, so they are laid out now, for this call alone.
+    values_[source] = trace.in;
+    trace.in = AssembledInput(s, plan_.steps[s].slices[0]);
+    values_[source] = {};
+  }
+
   bool wants_in_deriv = false;
   ForEachRead(
       step, [&](const Read &read) { wants_in_deriv = wants_in_deriv || wants_deriv_[read.step]; });
@@ -82,14 +100,11 @@ void Executor::BackpropSlice(int32 s, size_t slice, Value out_deriv, Gradients &
                           out_deriv.IsSoleOwner() && step.dim == step.InputDim();
     in_deriv = in_place ? out_deriv : Value(plan_.steps[s].slices[slice].Size(), step.InputDim());
   }
-  const Trace trace = std::move(traces_[s][slice]);
   step.GetComponent()->Backprop({.in_value = trace.in.view,
                                  .out_value = trace.out.view,
                                  .out_deriv = out_deriv.view,
                                  .in_deriv = wants_in_deriv ? &in_deriv.view : nullptr,
-                                 .gradient = HasGradient(step, gradients)
-                                                 ? gradients[step.ComponentIndex()]
-                                                 : std::span<Gradient>(),
+                                 .gradient = gradient,
                                  .rows = RowsOf(s, slice),
                                  .training = options_.training,
                                  .memo = trace.memo.get(),
@@ -103,27 +118,36 @@ void Executor::Distribute(int32 s, size_t slice, const Value &in_deriv) {
   const PlannedStep &planned = plan_.steps[s];
   const IndexRange rows = planned.slices[slice];
   if (rows.Size() == 0) return;
-  if (const PlannedRead *plain = PlainRead(s)) {
-    const int32 source = plain->read->step;
-    if (derivs_[source].owner == nullptr && in_deriv.IsSoleOwner() &&
-        in_deriv.view.rows == plan_.steps[source].NumRows() &&
-        in_deriv.view.cols == graph_.steps[source].dim) {
-      derivs_[source] = in_deriv;
-      return;
-    }
-  }
   const std::vector<Part> &parts = graph_.steps[s].parts;
+  const bool is_joined = planned.parts.size() < parts.size();
   int32 col = 0;
-  for (size_t p = 0; p < parts.size(); col += parts[p++].dim) {
-    const CuConstView from = in_deriv.view.ColRange(col, parts[p].dim);
-    for (const auto &[read, map, scatters] : planned.parts[p]) {
-      if (!wants_deriv_[read->step]) continue;
-      const CuView to = Derivative(read->step).view.ColRange(read->col, parts[p].dim);
-      if (map.Size() == 0) {
-        cu::Run(cu::Axpby{read->scale, from, 1, to.RowRange(rows.begin, rows.Size())});
-      } else if (const Scatter &scatter = scatters[slice]; scatter.targets.Size() > 0) {
+  for (size_t p = 0; p < planned.parts.size(); col += parts[p++].dim) {
+    const CuConstView from = is_joined ? in_deriv.view.Reshaped(parts[p].dim)
+                                       : in_deriv.view.ColRange(col, parts[p].dim);
+    for (const PlannedRead &planned_read : planned.parts[p]) {
+      const auto &[read, map, scatters] = planned_read;
+      const int32 source = read->step;
+      const bool is_mapped = map.Size() > 0;
+      if (!wants_deriv_[source] || (is_mapped && scatters[slice].sources.Size() == 0)) continue;
+      // A first term that covers the whole matrix needs no zeros beneath it.
+      const int32 source_rows = plan_.steps[source].NumRows();
+      const bool sets_all =
+          derivs_[source].owner == nullptr && from.cols == graph_.steps[source].dim &&
+          (is_mapped ? scatters[slice].targets.Size() == 0 : from.rows == source_rows);
+      const bool is_last = parts.size() == 1 && &planned_read == &planned.parts[0].back();
+      if (sets_all && is_last && !is_mapped && read->scale == 1 && in_deriv.IsSoleOwner()) {
+        derivs_[source] = in_deriv;
+        return;
+      }
+      if (sets_all) derivs_[source] = Value(source_rows, from.cols);
+      const BaseFloat beta = sets_all ? 0 : 1;
+      const CuView to = Derivative(source).view.ColRange(read->col, from.cols);
+      if (is_mapped) {
+        const Scatter &scatter = scatters[slice];
         const cu::SparseLines lines = {plan_[scatter.starts], plan_[scatter.sources]};
-        cu::Run(cu::MixRows{read->scale, from, lines, plan_[scatter.targets], 1, to});
+        cu::Run(cu::MixRows{read->scale, from, lines, plan_[scatter.targets], beta, to});
+      } else {
+        cu::Run(cu::Axpby{read->scale, from, beta, to.RowRange(rows.begin, rows.Size())});
       }
     }
   }

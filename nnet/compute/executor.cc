@@ -5,6 +5,7 @@
 #include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
+#include "nnet/compute/narrowing-layer.h"
 #include "nnet/compute/seeds.h"
 #include "nnet/nnet.h"
 
@@ -49,6 +50,13 @@ void Executor::RunGroup(const Group &group) {
   const Step &step = graph_.steps[first];
   const PlannedStep &planned = plan_.steps[first];
   const bool may_share = !group.IsLoop() && planned.known_rows == 0;
+  if (const auto layer =
+          options_.backward ? NarrowingLayer::Of(graph_, plan_, first) : std::nullopt) {
+    const Value &source = traces_[first][0].in = values_[layer->Source()];
+    values_[first] = Value(planned.NumRows(), step.dim);
+    layer->Propagate(source.view, values_[first].view);
+    return ReleaseSourcesOf(group);
+  }
   if (may_share && (step.Is<op::Copy>() || step.Is<op::Call>())) {
     Value in = AssembledInput(first, planned.slices[0]);
     ReleaseSourcesOf(group);
@@ -154,6 +162,19 @@ Value Executor::AssembledInput(int32 s, IndexRange rows) const {
     in.view = in.view.ColRange(plain->read->col, dim).RowRange(rows.begin, rows.Size());
     return in;
   }
+  // In training, a bypass is added to the other term's matrix, if nothing else needs that.
+  if (const auto &parts = plan_.steps[s].parts;
+      options_.backward && parts.size() == 1 && parts[0].size() == 2) {
+    const PlannedRead &bypass = parts[0][0], &other = parts[0][1];
+    const int32 source = other.read->step;
+    const Value &sum = values_[source];
+    if (other.rows.Size() == 0 && other.read->scale == 1 && last_reader_[source] == s &&
+        source != bypass.read->step && sum.IsSoleOwner() && plan_.steps[s].slices.size() == 1 &&
+        sum.view.rows == rows.Size() && sum.view.cols == dim) {
+      cu::Run(cu::CopyRows{bypass.read->scale, Operand(bypass, dim, rows), 1, sum.view});
+      return sum;
+    }
+  }
   Value in(rows.Size(), dim);
   Assemble(s, rows, in.view);
   return in;
@@ -162,6 +183,11 @@ Value Executor::AssembledInput(int32 s, IndexRange rows) const {
 void Executor::Assemble(int32 s, IndexRange rows, CuView into) const {
   if (into.Empty()) return;
   const std::vector<Part> &parts = graph_.steps[s].parts;
+  if (const auto &reads = plan_.steps[s].parts; reads.size() < parts.size()) {  // Joined taps.
+    const CuView taps = into.Reshaped(parts[0].dim);
+    return cu::Run(
+        cu::CopyRows{.in = Operand(reads[0][0], taps.cols, {0, taps.rows}), .out = taps});
+  }
   int32 col = 0;
   for (size_t p = 0; p < parts.size(); col += parts[p++].dim) {
     BaseFloat beta = 0;

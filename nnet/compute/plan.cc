@@ -137,13 +137,47 @@ class PlanBuilder {
       std::vector<PlannedRead> &reads = planned.parts.emplace_back();
       ForEachRead(part.expr, [&](const Read &read) {
         reads.push_back({&read, MapRows(s, number++, read, rows)});
-        if (!backward_ || reads.back().rows.Size() == 0) return;
-        for (const IndexRange slice : planned.slices) {
-          reads.back().scatters.push_back(
-              Transpose(reads.back().rows.begin + slice.begin, slice.Size()));
-        }
       });
     }
+    if (!backward_) return;
+    if (HasTapsToJoin(s)) return JoinTaps(planned);
+    for (std::vector<PlannedRead> &reads : planned.parts) {
+      for (PlannedRead &read : reads) {
+        if (read.rows.Size() == 0) continue;
+        for (const IndexRange slice : planned.slices) {
+          read.scatters.push_back(
+              Transpose(read.rows.begin + slice.begin, slice.Size(), read.read->step));
+        }
+      }
+    }
+  }
+
+  /// For the widening half of a factorised TDNN layer.
+  bool HasTapsToJoin(int32 s) const {
+    const Step &step = graph_.steps[s];
+    if (step.parts.size() != 2 || steps_[s].slices.size() > 1 || steps_[s].frames.empty() ||
+        step.GetComponent() == nullptr || !step.GetComponent()->AsLinearMap())
+      return false;
+    const auto is_tap = [&](const Part &part) {
+      const Read &read = part.expr.read;
+      return part.expr.kind == Expr::Kind::kRead && read.step == step.parts[0].expr.read.step &&
+             read.scale == 1 && part.dim == graph_.steps[read.step].dim && part.dim < step.dim;
+    };
+    return is_tap(step.parts[0]) && is_tap(step.parts[1]);
+  }
+
+  /// Cut at the taps, the step's input has twice the rows, and is one read: one kernel each way.
+  void JoinTaps(PlannedStep &planned) {
+    const PlannedRead first = planned.parts[0][0], second = planned.parts[1][0];
+    std::vector<int32> rows(2 * planned.frames.size());
+    for (int32 r = 0; r < RowCount(rows.size()); ++r) {
+      const IndexList map = r % 2 == 0 ? first.rows : second.rows;
+      rows[r] = map.Size() == 0 ? r / 2 : indices_[map.begin + r / 2];
+    }
+    indices_.resize(indices_.size() - first.rows.Size() - second.rows.Size());
+    const IndexList joined = Append(rows);
+    planned.parts = {
+        {{first.read, joined, {Transpose(joined.begin, joined.Size(), first.read->step)}}}};
   }
 
   std::vector<IndexRange> StageRanges(int32 s) const {
@@ -209,14 +243,23 @@ class PlanBuilder {
   }
 
   /// Of the `count` indices from `first` on. Repeats of a row stay in order, so sums do too.
-  Scatter Transpose(int32 first, int32 count) {
+  /// If they read most rows of the source, it gets a line for every row, and needs no targets.
+  Scatter Transpose(int32 first, int32 count, int32 source) {
     std::vector<SparseMap::Entry> entries;
     entries.reserve(count);
     for (int32 r = 0; r < count; ++r) {
       if (indices_[first + r] != kNoRow) entries.push_back({indices_[first + r], r});
     }
     const SparseMap map(std::move(entries));
-    return {Append(map.starts), Append(map.sources), Append(map.lines)};
+    const int32 source_rows = steps_[source].NumRows();
+    if (2 * std::ssize(map.lines) <= source_rows)
+      return {Append(map.starts), Append(map.sources), Append(map.lines)};
+    const IndexList starts = Allocate(source_rows + size_t{1});
+    for (int32 row = 0, line = 0; row < starts.Size(); ++row) {
+      indices_[starts.begin + row] = map.starts[line];
+      if (line < std::ssize(map.lines) && map.lines[line] == row) ++line;
+    }
+    return {starts, Append(map.sources), {}};
   }
 
   IndexList Allocate(size_t count) {

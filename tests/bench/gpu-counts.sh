@@ -2,6 +2,7 @@
 # Usage: gpu-counts.sh BUILD-DIR [PATTERN]
 # Counts what the tools ask of a GPU in their steady state, on the stand-in, which here computes
 # nothing. Each figure is the difference of a long run and a short one, for one batch or step.
+# Allocations and frees are all those in the third quarter of the long run.
 # PATTERN chooses rows, and VERBOSE=1 lists their kernels.
 set -euo pipefail
 
@@ -27,11 +28,12 @@ count() {
   rm -f short long
   STAND_IN_LOG=short "$2" 16 "${@:3}" 2>log || { cat log && return 1; }
   STAND_IN_LOG=long "$2" 32 "${@:3}" 2>log || { cat log && return 1; }
-  awk -v label="$1" -v verbose="${VERBOSE:-}" '
+  awk -v label="$1" -v verbose="${VERBOSE:-}" -v lines="$(wc -l <long)" '
     { share = (FILENAME == "long" ? 1 : -1) / 16; calls[$1] += share; mb[$1] += share * $2 / 1e6 }
+    FILENAME == "long" && FNR > lines / 2 && FNR < lines * 0.75 { late[$1]++ }
     $1 == "launch" { kernels[$3] += share }
-    END { printf "%-28s %8.0f %8.1f %8.1f %8.1f %8.1f %8.1f\n", label, calls["launch"] + calls["copy"],
-            mb["upload"], mb["download"], calls["wait"], calls["allocate"], calls["free"]
+    END { printf "%-28s %8.0f %8.2f %8.1f %8.1f %8d %8d\n", label, calls["launch"] + calls["copy"],
+            mb["upload"], mb["download"], calls["wait"], late["allocate"], late["free"]
           if (verbose) for (k in kernels) if (kernels[k] > 0) printf "  %-26s %8.0f\n", k, kernels[k] }
   ' short long
 }
@@ -43,10 +45,10 @@ compute() {
     ark:/dev/null
 }
 
-# A step is 128 chunks of about 150 frames, and an epoch is 8 steps.
+# A step is 128 chunks of about 150 frames, whose features are 3.1 MB.
 train() {
-  utterances 1024 140 160
-  nnet-train --use-gpu=yes --num-epochs=$(($1 / 8)) --minibatch-size=128 --chunk-size=0 --checkpoint= \
+  utterances $((128 * $1)) 140 160
+  nnet-train --use-gpu=yes --num-epochs=1 --minibatch-size=128 --chunk-size=0 --checkpoint= \
     --frame-subsampling-factor=3 --target-type=alignment "${@:2}" scp:feats.scp ark:alignments /dev/null
 }
 

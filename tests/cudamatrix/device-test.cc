@@ -30,7 +30,7 @@ float ElementOf(CuConstView matrix, int32 r, int32 c) {
 
 TEST_CASE("Bad device options and bad shapes are named", "[device]") {
   CHECK_THROWS_WITH(SelectDevice({.use_gpu = "maybe"}), Contains("--use-gpu") && Contains("maybe"));
-  CHECK_THROWS_WITH(SelectDevice({.precision = "int8"}), Contains("--precision"));
+  CHECK_THROWS_WITH(SelectDevice({.precision = "int4"}), Contains("--precision"));
   CHECK_THROWS_WITH(SelectDevice({.num_threads = -1}), Contains("--num-threads"));
   CuMatrix a(2, 3);
   CuMatrix b(3, 2);

@@ -1,7 +1,10 @@
+#include <fmt/format.h>
+
 #include <catch2/catch.hpp>
 
 #include <set>
 
+#include "nnet/compute/narrowing-layer.h"
 #include "nnet/compute/optimize.h"
 #include "tests/backends.h"
 #include "tests/nnet/compute/naive-evaluator.h"
@@ -21,8 +24,7 @@ void AppendRows(ConstMatrixView rows, Matrix &to) {
 }
 
 /// False if the network has no result for the random batch, on which all must agree too.
-bool CheckAgainstNaive(uint64 seed) {
-  const std::string config = RandomNetwork(seed);
+bool CheckAgainstNaive(const std::string &config, uint64 seed) {
   CAPTURE(seed, config);
   Nnet nnet = NnetFromConfig(config, seed);
   const Graph plain = BuildGraph(nnet);
@@ -75,7 +77,8 @@ bool CheckAgainstNaive(uint64 seed) {
 
 int32 CountComputed(uint64 first_seed, uint64 graphs) {
   int32 computed = 0;
-  for (uint64 i = 0; i < graphs; ++i) computed += CheckAgainstNaive(first_seed + i) ? 1 : 0;
+  for (uint64 i = 0; i < graphs; ++i)
+    computed += CheckAgainstNaive(RandomNetwork(first_seed + i), first_seed + i) ? 1 : 0;
   return computed;
 }
 
@@ -94,6 +97,36 @@ TEST_CASE("The planner agrees with a naive evaluator on random graphs", "[planne
 
 TEST_CASE("Random graphs run on every back end", "[planner]") {
   OnEachBackend([] { CHECK(CountComputed(1000, 6) > 3); });
+}
+
+TEST_CASE("A layer from wide to narrow trains without a copy of its taps", "[planner]") {
+  const auto tdnn = [](const std::string &name, int32 in, int32 out, const std::string &offsets,
+                       const std::string &input) {
+    return Layer(
+        name,
+        fmt::format("TdnnComponent input-dim={} output-dim={} time-offsets={}", in, out, offsets),
+        input);
+  };
+  constexpr int32 kDim = kRandomNetworkDim, kWide = 2 * kDim + 1;
+  // The second reader of "wide" adds to the derivative that the first has set.
+  const std::string config = Network(kDim,
+                                     tdnn("wide", kDim, kWide, "-1,0,1", "input") +
+                                         tdnn("a", kWide, kDim, "-1,0", "wide") +
+                                         tdnn("b", kWide, kDim, "-1,0 use-bias=false", "wide") +
+                                         tdnn("c", kDim, kDim, "-2,-1,0,1,2,3", "Sum(a, b)"),
+                                     "c");
+  const Nnet nnet = NnetFromConfig(config);
+  const Graph graph = TrainingGraph(nnet);
+  const Matrix features(7, kDim);
+  const Piece piece = PieceWithContext(graph, features, 0, features.NumRows());
+  const Plan plan = Planner(graph, true).Make(Minibatch(graph, {&piece, 1}).shapes);
+  std::string narrowing;
+  for (int32 s = 0; s < graph.NumSteps(); ++s)
+    narrowing += NarrowingLayer::Of(graph, plan, s) ? graph.steps[s].name : "";
+  CHECK((narrowing == "ab" || narrowing == "ba"));
+  OnEachBackend([&] {
+    for (uint64 seed = 0; seed < 4; ++seed) CHECK(CheckAgainstNaive(config, seed));
+  });
 }
 
 TEST_CASE("A TDNN-F layer becomes two products", "[planner]") {
