@@ -14,7 +14,7 @@ namespace nnetkit {
 /// A stretch of Plan::indices.
 using IndexList = IndexRange;
 
-/// The transpose of a row map, in the form of cu::MixRows.
+/// The transpose of a row map, in the form of cu::MixRows. Without targets it has every row.
 struct Scatter {
   IndexList starts;
   IndexList sources;
@@ -36,7 +36,8 @@ struct PlannedStep {
   std::vector<Frame> frames;
   /// Rows of the assembled input that run together: all at once, except in a loop.
   std::vector<IndexRange> slices;
-  /// The reads that add up to each part.
+  /// The reads that add up to each part. For Backward, a TDNN layer's two parts may be joined as
+  /// one read, whose map has the rows of both in turn.
   std::vector<std::vector<PlannedRead>> parts;
   /// In a stream: the rows that the next call needs, by sequence and then time.
   IndexList kept;
