@@ -3,6 +3,7 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -95,7 +96,7 @@ FisherEstimate::FisherEstimate(int32 dim, bool appends_one, Preconditioning::Sid
       basis_(FirstBasis(rank_, dim)),
       excess_(rank_, kLeastEigenvalue),
       floor_(kLeastEigenvalue),
-      device_sums_(Vector(2 * rank_ + int64{width_} * (rank_ + 1))) {
+      device_sums_(2 * rank_ + int64{width_} * (rank_ + 1)) {
   UploadBasis();
 }
 
@@ -134,6 +135,7 @@ void FisherEstimate::Observe(CuConstView samples) {
 }
 
 void FisherEstimate::Accumulate(CuConstView samples) {
+  const BaseFloat beta = count_ > 0 ? 1 : 0;
   count_ += samples.rows;
   CuMatrix projected(samples.rows, rank_, Init::kUndefined);
   const MappedRows tap = {samples};
@@ -143,29 +145,49 @@ void FisherEstimate::Accumulate(CuConstView samples) {
                       .out = projected});
   const CuVectorView sums = device_sums_;
   cu::Run(cu::ChannelSums{
-      {rank_}, projected, projected, {}, 1, sums.Range(rank_, rank_), sums.Range(0, rank_)});
-  cu::Run(
-      cu::ChannelSums{{width_}, samples, samples, {}, 1, {}, sums.Range(int64{2} * rank_, width_)});
+      {rank_}, projected, projected, {}, beta, sums.Range(rank_, rank_), sums.Range(0, rank_)});
+  cu::Run(cu::ChannelSums{
+      {width_}, samples, samples, {}, beta, {}, sums.Range(int64{2} * rank_, width_)});
   if (!LearnsNow()) return;
   const CuView products = {&sums[2 * rank_ + width_], rank_, width_, width_};
   cu::Run(
-      cu::MatMul{.a = projected, .transpose_a = true, .b = samples, .beta = 1, .out = products});
+      cu::MatMul{.a = projected, .transpose_a = true, .b = samples, .beta = beta, .out = products});
 }
 
-void FisherEstimate::FetchSums(const Cluster &cluster) {
-  const auto size = static_cast<int32>(LearnsNow() ? device_sums_.Size() : 2 * rank_ + width_);
-  const CuView used = device_sums_.View().Range(0, size).AsRows();
-  sums_.resize(size);
-  Download(used, {sums_.data(), 1, size, size});
-  cu::Run(cu::Fill{0, used});
-  cluster.Sum(sums_);
-  cluster.Sum(std::span(&count_, 1));
-  if (width_ < dim_)
-    sums_[size_t{2} * rank_] += static_cast<BaseFloat>(count_);  // The ones' squares.
+int64 FisherEstimate::NumSums() const {
+  return LearnsNow() ? device_sums_.Size() : 2 * rank_ + width_;
+}
+
+void FisherEstimate::FetchSums(std::span<FisherEstimate *const> estimates, const Cluster &cluster) {
+  if (estimates.empty()) return;
+  int64 size = 0;
+  for (const FisherEstimate *estimate : estimates) size += estimate->NumSums();
+  CuVector joined(size);
+  std::vector<double> counts;
+  for (int64 at = 0; const FisherEstimate *estimate : estimates) {
+    const CuView to = joined.View().Range(at, estimate->NumSums()).AsRows();
+    const CuConstView from = estimate->device_sums_.View().Range(0, to.cols).AsRows();
+    estimate->count_ > 0 ? cu::Run(cu::Axpby{.in = from, .out = to}) : cu::Run(cu::Fill{0, to});
+    counts.push_back(estimate->count_);
+    at += to.cols;
+  }
+  Vector sums = joined.ToHost();
+  cluster.Sum(sums);
+  cluster.Sum(counts);
+  auto next = sums.begin();
+  for (size_t i = 0; i < estimates.size(); ++i) {
+    FisherEstimate &estimate = *estimates[i];
+    estimate.sums_.assign(next, next + estimate.NumSums());
+    next += estimate.NumSums();
+    estimate.count_ = counts[i];
+    if (estimate.width_ < estimate.dim_)  // The ones' squares.
+      estimate.sums_[size_t{2} * estimate.rank_] += static_cast<BaseFloat>(counts[i]);
+  }
 }
 
 double FisherEstimate::Conclude(const Cluster &cluster) {
-  FetchSums(cluster);
+  const std::array alone = {this};
+  if (sums_.empty()) FetchSums(alone, cluster);
   // The first estimate comes from a few passes of the power method over the first minibatch.
   const int32 passes = minibatches_ > 0 || count_ == 0 ? 0 : count_ > rank_ ? kFirstPasses : 1;
   for (int32 pass = 0; pass < passes; ++pass) {
@@ -173,7 +195,7 @@ double FisherEstimate::Conclude(const Cluster &cluster) {
     UploadBasis();
     count_ = 0;
     for (const CuMatrix &samples : first_samples_) Accumulate(samples);
-    FetchSums(cluster);
+    FetchSums(alone, cluster);
   }
   first_samples_.clear();
 
@@ -239,6 +261,7 @@ void FisherEstimate::Learn() {
 void FisherEstimate::Advance() {
   if (changed_) UploadBasis();
   if (count_ > 0) ++minibatches_;
+  sums_.clear();
   count_ = 0;
 }
 

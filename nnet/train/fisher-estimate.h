@@ -30,6 +30,9 @@ class FisherEstimate {
 
   /// Takes in some of the minibatch's samples.
   void Observe(CuConstView samples);
+  /// May come before Conclude: does its copy to the host, and its sum over the cluster, for many
+  /// estimates at once.
+  static void FetchSums(std::span<FisherEstimate *const> estimates, const Cluster &cluster);
   /// Ends the minibatch. Returns the factor that gives its samples, times P, their old 2-norm.
   double Conclude(const Cluster &cluster);
 
@@ -52,7 +55,8 @@ class FisherEstimate {
   std::vector<double> Damping() const;
   void UploadBasis();
   void Accumulate(CuConstView samples);
-  void FetchSums(const Cluster &cluster);
+  /// Of the sums that this minibatch needs.
+  int64 NumSums() const;
 
   int32 dim_;
   int32 width_;  ///< Of the rows that Observe takes.
@@ -71,9 +75,9 @@ class FisherEstimate {
   CuVector last_column_;   ///< Of B, with `appends_one`.
 
   /// With H = X B^T for the samples X, in turn: the sums of H^2 and of H down each column; those of
-  /// X^2; and H^T X.
+  /// X^2; and H^T X. They are undefined while the count is 0.
   CuVector device_sums_;
-  Vector sums_;
+  Vector sums_;  ///< Empty until they are fetched.
   double count_ = 0;
   std::vector<CuMatrix> first_samples_;  ///< The first minibatch is needed several times.
 };

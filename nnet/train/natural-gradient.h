@@ -20,6 +20,8 @@ class Preconditioner final : public SampleObserver {
   void Apply(const Cluster &cluster);
 
   std::vector<FisherEstimate *> Estimates();
+  /// Whether they have seen all their samples before Apply.
+  bool ObservesEarly() const { return options_.shows_samples; }
 
  private:
   Preconditioning options_;

@@ -131,6 +131,12 @@ void Optimizer::SumGradientsOver(const Cluster &cluster) {
 }
 
 void Optimizer::Precondition(const Cluster &cluster, bool learn) {
+  std::vector<FisherEstimate *> ready;
+  for (const auto &preconditioner : preconditioners_) {
+    if (preconditioner->ObservesEarly())
+      std::ranges::copy(preconditioner->Estimates(), std::back_inserter(ready));
+  }
+  FisherEstimate::FetchSums(ready, cluster);
   for (const auto &preconditioner : preconditioners_) preconditioner->Apply(cluster);
   std::vector<FisherEstimate *> estimates;
   for (const Trained &trained : trained_)
