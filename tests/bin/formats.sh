@@ -27,3 +27,12 @@ test_a_run_of_format_1_goes_on_from_its_middle() {
   equal "$(grep -o '^epoch .' log | xargs)" 'epoch 2 epoch 3'
   near "$(nnet-compute final.raw ark:feats.txt ark,t:-)" "$(<output.txt)"
 }
+
+test_a_run_of_format_2_goes_on_from_its_middle() {
+  cp "$SOURCE"/tests/formats/{1-middle/{feats.txt,alignments},2/run-*} .
+  nnet-train --target-type=alignment --optimizer=natural --momentum=0.5 --num-epochs=3 \
+    --minibatch-size=2 --learning-rate=0.02 --checkpoint=run-checkpoint --resume \
+    run-start.raw ark:feats.txt ark:alignments final.raw 2>log
+  equal "$(grep -o '^epoch .' log | xargs)" 'epoch 2 epoch 3'
+  near "$(nnet-compute final.raw ark:feats.txt ark,t:-)" "$(<run-output.txt)"
+}
