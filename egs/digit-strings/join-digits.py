@@ -49,7 +49,9 @@ def main(corpus: Path) -> None:
     for path in sorted(corpus.rglob("*.wav")):
         if name := re.fullmatch(r"\d_([A-Za-z0-9-]+)_(\d+)", path.stem):
             index = int(name[2])
-            groups[name[1], "test" if index < 5 else "valid" if index < 10 else "train"].append(path)
+            groups[name[1], "test" if index < 5 else "valid" if index < 10 else "train"].append(
+                path
+            )
     if not groups:
         sys.exit(f"{corpus} holds no file named DIGIT_SPEAKER_INDEX.wav")
 
