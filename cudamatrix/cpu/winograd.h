@@ -25,7 +25,7 @@ template <int32 kTaps>
 struct Winograd {
   static constexpr int32 kPoints = kWinogradOutputs + kTaps - 1;
   /// Small, and closed under reciprocals up to sign, which keeps the rounding error low.
-  static constexpr float kAt[] = {0, 1, -1, 0.5, -2};
+  static constexpr float kAt[5] = {0, 1, -1, 0.5, -2};
 
   constexpr Winograd() {
     for (int32 p = 0; p < kPoints; ++p) {
