@@ -74,21 +74,22 @@ void Executor::BackpropSlice(int32 s, size_t slice, Value out_deriv, Gradients &
   const Step &step = graph_.steps[s];
   if (step.Is<op::Copy>()) return Distribute(s, slice, out_deriv);
 
-  Trace trace = std::move(traces_[s][slice]);
+  const Trace trace = std::move(traces_[s][slice]);
   const std::span<Gradient> gradient =
       HasGradient(step, gradients) ? gradients[step.ComponentIndex()] : std::span<Gradient>();
   if (const auto layer = NarrowingLayer::Of(graph_, plan_, s)) {
     const int32 source = layer->Source();
-    if (gradient.empty() || gradient[0].observer == nullptr) {
-      const bool is_first = wants_deriv_[source] && derivs_[source].owner == nullptr;
-      if (is_first) derivs_[source] = Value(trace.in.view.rows, trace.in.view.cols);
-      return layer->Backprop(trace.in.view, out_deriv.view, is_first ? 0 : 1,
-                             wants_deriv_[source] ? derivs_[source].view : CuView(), gradient);
+    if (!gradient.empty() && gradient[0].observer != nullptr) {
+      // Natural gradient takes the taps side by side, so they are laid out for this call alone.
+      values_[source] = trace.in;
+      gradient[0].observer->Observe(AssembledInput(s, plan_.steps[s].slices[0]).view,
+                                    out_deriv.view);
+      values_[source] = {};
     }
-    // Natural gradient takes the taps side by side, so they are laid out now, for this call alone.
-    values_[source] = trace.in;
-    trace.in = AssembledInput(s, plan_.steps[s].slices[0]);
-    values_[source] = {};
+    const bool is_first = wants_deriv_[source] && derivs_[source].owner == nullptr;
+    if (is_first) derivs_[source] = Value(trace.in.view.rows, trace.in.view.cols);
+    return layer->Backprop(trace.in.view, out_deriv.view, is_first ? 0 : 1,
+                           wants_deriv_[source] ? derivs_[source].view : CuView(), gradient);
   }
 
   bool wants_in_deriv = false;
