@@ -2,7 +2,8 @@
 # Usage: gpu-counts.sh BUILD-DIR [PATTERN]
 # Counts what the tools ask of a GPU in their steady state, on the stand-in, which here computes
 # nothing. Each figure is the difference of a long run and a short one, for one batch or step.
-# Allocations and frees are all those in the third quarter of the long run.
+# Allocations and frees are all those in the third quarter of the long run, by when each
+# worker has filled its store of plans.
 # PATTERN chooses rows, and VERBOSE=1 lists their kernels.
 set -euo pipefail
 
@@ -27,9 +28,9 @@ count() {
   [[ $1 =~ $pattern ]] || return 0
   rm -f short long
   STAND_IN_LOG=short "$2" 16 "${@:3}" 2>log || { cat log && return 1; }
-  STAND_IN_LOG=long "$2" 32 "${@:3}" 2>log || { cat log && return 1; }
+  STAND_IN_LOG=long "$2" 80 "${@:3}" 2>log || { cat log && return 1; }
   awk -v label="$1" -v verbose="${VERBOSE:-}" -v lines="$(wc -l <long)" '
-    { share = (FILENAME == "long" ? 1 : -1) / 16; calls[$1] += share; mb[$1] += share * $2 / 1e6 }
+    { share = (FILENAME == "long" ? 1 : -1) / 64; calls[$1] += share; mb[$1] += share * $2 / 1e6 }
     FILENAME == "long" && FNR > lines / 2 && FNR < lines * 0.75 { late[$1]++ }
     $1 == "launch" { kernels[$3] += share }
     END { printf "%-28s %8.0f %8.2f %8.1f %8.1f %8d %8d\n", label, calls["launch"] + calls["copy"],

@@ -5,16 +5,24 @@
 # memory over 11 times. PATTERN chooses rows. It needs GNU time.
 set -euo pipefail
 
-source=$(realpath "$(dirname "$0")/../..")
+SOURCE=$(realpath "$(dirname "$0")/../..")
 PATH=$(realpath "$1")/bin:$PATH
 pattern=${2:-.}
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 cd "$scratch"
 
-# shellcheck source=tests/bin/lib/acoustic.bash
-source "$source/tests/bin/lib/acoustic.bash"
-acoustic_model
+# shellcheck source=tests/bin/lib/transcripts.bash
+source "$SOURCE/tests/bin/lib/transcripts.bash"
+acoustic_model && even_denominator
+printf '%s\n' '<blank> 0' 'yes 1' >tokens
+# In place of Kaldi's decoder and aligner, which are not ours to measure: they only read the scores.
+for decoder in latgen-faster-mapped align-compiled-mapped; do
+  # shellcheck disable=SC2016
+  printf '#!/bin/bash\nscores=${*: -2:1}; cat "${scores#*:}" >/dev/null\n' >$decoder
+  chmod +x $decoder
+done
+PATH=$PATH:$PWD
 
 # network NAME LAYER...: takes 20 columns, and gives two.
 network() {
@@ -24,7 +32,9 @@ network() {
 
 tdnn='relu-batchnorm-layer name=a dim=64 input=Append(-1,0,1)'
 network tdnn "$tdnn" "${tdnn/=a/=b}"
+nnet-am-init transitions tdnn tdnn.mdl
 network lstm 'fast-lstmp-layer name=a cell-dim=64 delay=-1'
+printf '%s\n' 'input name=input dim=2' 'output-layer name=output dim=2' | nnet-init - affine
 network pooling "$tdnn" 'reduce-layer name=b op=mean+stddev'
 
 # speech FOLDER UTTERANCES FRAMES: audio, features in several forms, and targets.
@@ -42,6 +52,16 @@ speech() (
       print key, u % 2 >"labels"; print key, "audio.wav" >"wav.scp"
       for (t = 0; t < frames; t += 100) printf "%s-%d %s %d %d\n", key, t, key, t / 100, t / 100 + 1 >"segments"
     } }' | nnet-copy-feats ark:- ark,scp:feats.ark,feats.scp 2>/dev/null
+  cut -d ' ' -f 1 labels | tee keys | sed 's/$/ yes yes/' >text
+  graph '' 1 | tail -n +2 >fst && sed 's/$/ fst/' keys >graphs.scp
+  awk -v frames="$3" 'function times() {
+      printf " <I1V> %d", frames; for (t = 0; t < frames; t++) printf " <I1> 0 %d 0", t }
+    BEGIN { printf "<Nnet3ChainEg> <NumInputs> 1 <NnetIo> input"; times()
+      print " ["; for (t = 0; t < frames; t++) print t % 3, 1
+      printf "] </NnetIo> <NumOutputs> 1 <NnetChainSup> output"; times()
+      print " <Supervision> <Weight> 1 <NumSequences> 1 <FramesPerSeq>", frames, "<LabelDim> 2 <End2End> F"
+      print "0 0 1 1\n0 1 2 2\n1 1 2 2\n1\n\n</Supervision> </NnetChainSup> </Nnet3ChainEg>" }' >example
+  sed 's/$/ example/' keys >examples.scp
   gzip -1 -k feats.ark && sed 's/feats.ark/&.gz/' feats.scp >gzipped.scp
   awk -v frames="$3" '{ for (t = 0; t < frames; t += 50) printf "%s-%d %s[%d:%d]\n", $1, t, $2, t, t + 49 }' \
     feats.scp >ranges.scp
@@ -59,18 +79,18 @@ model() (
   echo "u [ $(seq -s ' ' 20) ]" >feats
 )
 
-speech count-1 300 200 && speech count-10 3000 200
-speech length-1 1 60000 && speech length-10 1 600000
+speech count-1 150 200 && speech count-10 1500 200
+speech length-1 1 30000 && speech length-10 1 300000
 model layers-1 500 8 && model layers-10 5000 8
 model width-1 1 4000 && model width-10 1 40000
 
 status=0
 # measure KIND COMMAND...
 measure() {
-  [[ ${*:2} =~ $pattern ]] && command -v "$2" >/dev/null || return 0
+  [[ $* =~ $pattern ]] && command -v "$2" >/dev/null || return 0
   for times in 1 10; do
     (cd "$1-$times" && command time -f '%U %S %M' -o ../cost-$times "${@:2}" >/dev/null 2>../log) ||
-      { cat log && return 1; }
+      { cat log && status=1 && return; }
   done
   paste cost-1 cost-10 | awk -v row="$(printf '%-7s' "$1") ${*:2}" '{
     short = $1 + $2; long = $4 + $5
@@ -98,6 +118,14 @@ for by in count length; do
   measure $by nnet-compute-prob "${frames[@]}" ../tdnn scp:gzipped.scp ark:alignments
   measure $by nnet-train "${frames[@]}" --num-epochs=1 ../tdnn scp:feats.scp ark:alignments /dev/null
   measure $by nnet-train $one --num-epochs=1 ../pooling scp:feats.scp ark:labels /dev/null
+  measure $by nnet-train $one --num-epochs=1 --target-type=ctc --label-table=../tokens ../tdnn scp:feats.scp ark:text /dev/null
+  measure $by nnet-train $one --num-epochs=1 --target-type=graph --den-fst=../den.fst ../tdnn.mdl scp:feats.scp scp:graphs.scp /dev/null
+  measure $by nnet-train-mpi "${frames[@]}" --num-epochs=1 ../tdnn scp:feats.scp ark:alignments /dev/null
+  measure $by nnet-transcribe $one --label-table=../tokens ../tdnn scp:feats.scp
+  measure $by nnet-chain-train $one ../affine ../den.fst scp:examples.scp /dev/null
+  measure $by nnet-chain-compute-prob $one ../affine ../den.fst scp:examples.scp
+  measure $by nnet-latgen-faster $one ../tdnn.mdl ../den.fst scp:feats.scp $nowhere
+  measure $by nnet-align-compiled $one ../tdnn.mdl scp:graphs.scp scp:feats.scp $nowhere
 done
 for by in layers width; do
   measure $by nnet-init raw.xconfig /dev/null
