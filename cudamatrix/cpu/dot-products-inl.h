@@ -10,6 +10,7 @@
 #endif
 
 #include "cudamatrix/cpu/dot-products.h"
+#include "cudamatrix/cpu/grouped-weights.h"
 #include "cudamatrix/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -35,26 +36,15 @@ HWY_INLINE Words AddDot(Words sums, Words x, Words w) {
     const Vec half = hn::MulAdd(high(x), high(w), hn::BitCast(Floats(), sums));
     return hn::BitCast(Ints(), hn::MulAdd(low(x), low(w), half));
   }
-  // vpmaddubsw saturates the sum of a pair at 32767, which PairPeak keeps the weights from.
 #if HWY_TARGET == HWY_AVX3
   if constexpr (kDot == Dot::kVnni)
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
   if constexpr (kDot == Dot::kBf16)
     asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
-  if constexpr (kDot == Dot::kPairs) {
-    const auto products =
-        _mm512_madd_epi16(_mm512_maddubs_epi16(x.raw, w.raw), _mm512_set1_epi16(1));
-    asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(products));
-  }
   if constexpr (kDot != Dot::kPortableInt8) return sums;
 #elif HWY_TARGET == HWY_AVX2
   if constexpr (kDot == Dot::kVnni)
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(x.raw), "x"(w.raw));
-  if constexpr (kDot == Dot::kPairs) {
-    const auto products =
-        _mm256_madd_epi16(_mm256_maddubs_epi16(x.raw, w.raw), _mm256_set1_epi16(1));
-    asm("vpaddd %1, %0, %0" : "+x"(sums.raw) : "x"(products));
-  }
   if constexpr (kDot != Dot::kPortableInt8) return sums;
 #elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
   if constexpr (kDot == Dot::kNeon) {
@@ -66,6 +56,36 @@ HWY_INLINE Words AddDot(Words sums, Words x, Words w) {
 #endif
   return sums + SignedByte<0>(x) * SignedByte<0>(w) + SignedByte<1>(x) * SignedByte<1>(w) +
          SignedByte<2>(x) * SignedByte<2>(w) + SignedByte<3>(x) * SignedByte<3>(w);
+}
+
+/// AddDot for Dot::kPairs, over kGroupedWords words of x and as many rows of a panel; the next row
+/// has the scales. The weights stay in memory, since too few registers are left for them.
+template <int32 kVectors>
+HWY_INLINE void AddGroups([[maybe_unused]] Words (&sums)[kVectors], [[maybe_unused]] const int32 *x,
+                          [[maybe_unused]] const float *panel) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  const auto *w = reinterpret_cast<const decltype(Words::raw) *>(panel);
+  asm volatile(""
+               : "+r"(w));  // Or GCC keeps each address for the next row, in a register of its own.
+  Words halves[kVectors];
+  HWY_UNROLL(4)
+  for (int32 j = 0; j < kGroupedWords; ++j) {
+    const Words word = hn::Set(Ints(), x[j]);
+    HWY_UNROLL(4)
+    for (int32 v = 0; v < kVectors; ++v) {
+      Words pairs;
+      asm volatile("vpmaddubsw %2, %1, %0" : "=v"(pairs.raw) : "v"(word.raw), "m"(*w++));
+      if (j == 0) halves[v] = pairs;
+      if (j > 0) asm volatile("vpaddw %1, %0, %0" : "+v"(halves[v].raw) : "v"(pairs.raw));
+    }
+  }
+  HWY_UNROLL(4)
+  for (int32 v = 0; v < kVectors; ++v) {
+    asm volatile("vpmaddwd %2, %1, %1\n vpaddd %1, %0, %0"
+                 : "+v"(sums[v].raw), "+v"(halves[v].raw)
+                 : "m"(*w++));
+  }
+#endif
 }
 
 /// Calls work.operator()<dot>(), which is compiled only for those that the target can have.

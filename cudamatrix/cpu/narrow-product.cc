@@ -129,7 +129,7 @@ NarrowWeights::NarrowWeights(CuConstView weights, std::span<const int32> span_wi
       steps(1, weights.rows + GetTileShape().lanes),
       code_sums(static_cast<int32>(spans.size()), steps.NumCols()) {
   int32 depth = 0;
-  for (const int32 span : spans) depth += NumWords(dot, span);
+  for (const int32 span : spans) depth += NumWeightWords(dot, span);
   CuMatrix rows(weights.rows, depth + kSpareWords, Init::kUndefined);
   Blocks(weights.rows, weights.cols).Run([&](int64, int64 begin, int64 end) {
     std::vector<float> sums(spans.size());

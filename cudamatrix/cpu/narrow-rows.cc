@@ -17,8 +17,6 @@ namespace {
 
 constexpr hn::ScalableTag<int32> kSigned;
 constexpr hn::ScalableTag<uint32> kBits;
-/// A smaller range than this counts as none, since its reciprocal might not exist.
-constexpr float kLeastRange = 1e-30f;
 
 /// Stores the low bits of each lane, as element at.offset of `to` and those after it.
 template <class Narrow>
@@ -73,7 +71,7 @@ HWY_INLINE void InputToInt8(float lowest_code, std::span<const int32> widths,
   // 254 steps, and one to spare so that 0 can have a whole code.
   const float least = range.Least();
   const float step = static_cast<float>((double{range.Greatest()} - least) * (1.0 / 254));
-  const bool is_usual = step >= kLeastRange && std::isfinite(step);
+  const bool is_usual = step >= kLeastStep && std::isfinite(step);
   const float gain = is_usual ? 1 / step : 0;
   const float zero = (is_usual ? std::ceil(-least * gain) : 0) + lowest_code;
   row.step = is_usual ? step : std::isfinite(step) ? 0 : NAN;
@@ -102,14 +100,9 @@ HWY_FLATTEN void NarrowInputs(Dot dot, std::span<const int32> widths, const floa
   }
 }
 
-/// The largest magnitude, or with `pairs` the largest sum of two neighbours' magnitudes. If that is
-/// 127 codes, rounding makes it 128 at most, and 128 * 255 fits the 16 bits of vpmaddubsw.
-HWY_INLINE float PairPeak(const float *weights, int32 count, bool pairs) {
+HWY_INLINE float LargestMagnitude(const float *values, int32 count) {
   Range range;
-  ForVectors(0, count, [&](auto at) { range.Add(hn::Abs(at.Load(weights))); });
-  ForVectors(0, pairs ? count - 1 : 0, [&](auto at) {
-    range.Add(hn::Abs(at.Load(weights)) + hn::Abs(at.Load(weights + 1)));
-  });
+  ForVectors(0, count, [&](auto at) { range.Add(hn::Abs(at.Load(values))); });
   return range.Greatest();
 }
 
@@ -117,8 +110,10 @@ HWY_FLATTEN float NarrowWeightRow(Dot dot, std::span<const int32> spans, const f
                                   int32 *words, std::span<float> code_sums) {
   int32 depth = 0;
   for (const int32 span : spans) depth += span;
-  const float step = IsInt8(dot) ? PairPeak(weights, depth, dot == Dot::kPairs) / 127 : 1;
-  const float gain = step >= kLeastRange ? 1 / step : 0;
+  const float step = IsInt8(dot) ? LargestMagnitude(weights, depth) / 127 : 1;
+  if (!std::isfinite(step)) return NAN;
+  if (dot == Dot::kPairs) return GroupWeightRow(spans, weights, words, code_sums);
+  const float gain = step >= kLeastStep ? 1 / step : 0;
   for (size_t s = 0; s < spans.size(); weights += spans[s], words += NumWords(dot, spans[s++])) {
     words[NumWords(dot, spans[s]) - 1] = 0;
     if (!IsInt8(dot)) {
@@ -133,7 +128,7 @@ HWY_FLATTEN float NarrowWeightRow(Dot dot, std::span<const int32> spans, const f
     });
     code_sums[s] = hn::GetLane(hn::SumOfLanes(Floats(), sum));
   }
-  return std::isfinite(step) ? step : NAN;
+  return step;
 }
 
 }  // namespace

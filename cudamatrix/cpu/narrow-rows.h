@@ -5,13 +5,25 @@
 #include <span>
 
 #include "cudamatrix/cpu/dot-products.h"
+#include "cudamatrix/cpu/grouped-weights.h"
 
 namespace nnetkit::cpu {
 
 /// Writing a row may touch this many words beyond its end.
 inline constexpr int32 kSpareWords = 16;
 
-inline int32 NumWords(Dot dot, int32 values) { return DivideUp(values, IsInt8(dot) ? 4 : 2); }
+/// A smaller step counts as none, since its reciprocal might not exist.
+inline constexpr float kLeastStep = 1e-30f;
+
+inline int32 NumWords(Dot dot, int32 values) {
+  if (dot == Dot::kPairs) return DivideUp(values, kGroupedValues) * kGroupedWords;
+  return DivideUp(values, IsInt8(dot) ? 4 : 2);
+}
+
+/// With the words that hold the scales of groups.
+inline int32 NumWeightWords(Dot dot, int32 values) {
+  return NumWords(dot, values) + (dot == Dot::kPairs ? DivideUp(values, kGroupedValues) : 0);
+}
 
 /// A value is about  step * code + offset.
 struct NarrowRow {

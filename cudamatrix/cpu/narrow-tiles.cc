@@ -33,7 +33,7 @@ class FetchList {
 /// One span of one tile.
 struct TileWork {
   const NarrowRow *rows;
-  int32 words;
+  int32 steps;  ///< Words; or for Dot::kPairs, groups of them.
   const float *weights;
   const float *code_sums;
   std::span<const float *const> to_fetch;
@@ -54,32 +54,45 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
   }
   const float *weights = work.weights;
   const float *const *fetch = work.to_fetch.data();
-  const int64 words = work.words;
-  // In steps, from one fetch to the next.
-  const int64 interval = std::max(work.words / static_cast<int32>(work.to_fetch.size() + 1), 1);
-  const int64 last_fetch = interval * (std::ssize(work.to_fetch) - 1);
-  int64 k = 0;
-  do {
-    const int64 end = k <= last_fetch ? k + interval : words;
-    if (k <= last_fetch) {
-      HWY_UNROLL(4)
-      for (int64 c = 0; c < kFetchedAtOnce; c += kCacheLine) PrefetchToLevel2(*fetch + c);
-      ++fetch;
-    }
-    do {
-      Words panel_row[kVectors];
-      HWY_UNROLL(4)
-      for (int32 v = 0; v < kVectors; ++v)
-        panel_row[v] = hn::BitCast(Ints(), hn::Load(kFloats, weights + v * kLanes));
-      weights += kVectors * kLanes;
+  const int64 steps = work.steps;
+  const int64 num_fetches = std::ssize(work.to_fetch);
+  const auto fetch_next = [&]() __attribute__((always_inline)) {
+    HWY_UNROLL(4)
+    for (int64 c = 0; c < kFetchedAtOnce; c += kCacheLine) PrefetchToLevel2(*fetch + c);
+    ++fetch;
+  };
+  if constexpr (kDot == Dot::kPairs) {
+    const float *const *const last = fetch + num_fetches;
+    for (int64 k = 0; k < steps * kGroupedWords; k += kGroupedWords) {
+      if (fetch != last) fetch_next();
       HWY_UNROLL(8)
-      for (int32 r = 0; r < kTileRows; ++r) {
-        const Words x = hn::Set(Ints(), rows[r][k]);
+      for (int32 r = 0; r < kTileRows; ++r) AddGroups(sums[r], rows[r] + k, weights);
+      weights += kLanes * kVectors * (kGroupedWords + 1);
+    }
+  } else {
+    // In steps, from one fetch to the next.
+    const int64 interval = std::max(work.steps / static_cast<int32>(num_fetches + 1), 1);
+    const int64 last_fetch = interval * (num_fetches - 1);
+    int64 k = 0;
+    do {
+      const int64 end = k <= last_fetch ? k + interval : steps;
+      if (k <= last_fetch) fetch_next();
+      do {
+        Words panel_row[kVectors];
         HWY_UNROLL(4)
-        for (int32 v = 0; v < kVectors; ++v) sums[r][v] = AddDot<kDot>(sums[r][v], x, panel_row[v]);
-      }
-    } while (++k < end);
-  } while (k < words);
+        for (int32 v = 0; v < kVectors; ++v)
+          panel_row[v] = hn::BitCast(Ints(), hn::Load(kFloats, weights + v * kLanes));
+        weights += kVectors * kLanes;
+        HWY_UNROLL(8)
+        for (int32 r = 0; r < kTileRows; ++r) {
+          const Words x = hn::Set(Ints(), rows[r][k]);
+          HWY_UNROLL(4)
+          for (int32 v = 0; v < kVectors; ++v)
+            sums[r][v] = AddDot<kDot>(sums[r][v], x, panel_row[v]);
+        }
+      } while (++k < end);
+    } while (k < steps);
+  }
 
   float *const tile = work.sums;
   const NarrowRow *const inputs = work.rows;
@@ -152,11 +165,12 @@ HWY_FLATTEN void MultiplyNarrowBlock(const NarrowBlock &block) {
       for (int32 s = 0, word = 0; s < num_spans; ++s) {
         const int32 words = NumWords(weights.dot, weights.spans[s]);
         const size_t fetches = std::min({share, to_fetch.size(), static_cast<size_t>(words)});
-        kernel({&block.inputs[int64{s} * num_tiles * kTileRows + first], words,
+        kernel({&block.inputs[int64{s} * num_tiles * kTileRows + first],
+                weights.dot == Dot::kPairs ? words / kGroupedWords : words,
                 weights.words.At(panel, word), &weights.code_sums.View()(s, panel.first_col),
                 to_fetch.first(fetches), s > 0, sums});
         to_fetch = to_fetch.subspan(fetches);
-        word += words;
+        word += NumWeightWords(weights.dot, weights.spans[s]);
       }
       writer.WriteTile(sums, weights.steps.View().data + panel.first_col, {rows, rows + count});
     }

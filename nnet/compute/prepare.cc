@@ -1,5 +1,7 @@
 #include "nnet/compute/prepare.h"
 
+#include <malloc.h>
+
 #include <numeric>
 #include <set>
 
@@ -11,6 +13,7 @@ namespace {
 
 /// With fewer columns to a scale, a narrow product spends more on scales than it saves.
 constexpr int32 kShortestSpan = 16;
+constexpr int64 kWeightsPerTrim = 1 << 20;
 
 WeightedComponent *WeightedAt(Nnet *nnet, int32 index) {
   return nnet == nullptr ? nullptr : dynamic_cast<WeightedComponent *>(&nnet->GetComponent(index));
@@ -86,7 +89,7 @@ void PrepareProducts(Graph &graph, Nnet *spent) {
   for (Step &step : graph.steps) {
     if (const auto *product = step.As<op::Product>()) users[product->index].push_back(&step);
   }
-  for (const auto &[index, steps] : users) {
+  for (int64 spent_weights = 0; const auto &[index, steps] : users) {
     WeightedComponent *const layer = WeightedAt(spent, index);
     if (layer != nullptr) layer->Widen();
     std::map<std::array<std::vector<int32>, 3>, std::shared_ptr<const cu::PreparedWeights>> made;
@@ -99,7 +102,14 @@ void PrepareProducts(Graph &graph, Nnet *spent) {
       if (weights == nullptr) weights = Prepare(*step, spans);
       product.weights = weights;
     }
-    if (layer != nullptr) layer->DropWeights();
+    if (layer == nullptr) continue;
+    spent_weights += layer->Map().weights.Size();
+    layer->DropWeights();
+    // Stored weights were read into the heap, which would keep their pages beside the packed ones.
+    if (spent_weights >= kWeightsPerTrim) {
+      malloc_trim(0);
+      spent_weights = 0;
+    }
   }
 }
 

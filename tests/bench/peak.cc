@@ -38,15 +38,28 @@ double MultiplyAndAdd(float *result) {
 template <Dot kDot>
 double AddDots(float *result) {
   constexpr int32 kChains = 12;
-  constexpr int64 kSteps = 1 << 20;
+  constexpr int64 kSteps = kGroupedWords << 18;
   const Words x = hn::BitCast(Ints(), Splat(*result));
   Words chains[kChains];
   HWY_UNROLL(12)
   for (int32 i = 0; i < kChains; ++i) chains[i] = hn::Set(Ints(), i);
-  for (int64 step = 0; step < kSteps; ++step) {
-    HWY_UNROLL(12)
-    for (int32 i = 0; i < kChains; ++i)
-      chains[i] = AddDot<kDot>(chains[i], x, kDot == Dot::kPairs ? chains[i] : x);
+  if constexpr (kDot == Dot::kPairs) {
+    HWY_ALIGN static const float panel[kLanes * 2 * (kGroupedWords + 1)] = {};
+    const int32 words[kGroupedWords] = {};
+    for (int64 step = 0; step < kSteps; step += kGroupedWords) {
+      HWY_UNROLL(6)
+      for (int32 i = 0; i < kChains; i += 2) {
+        Words two[] = {chains[i], chains[i + 1]};
+        AddGroups(two, words, panel);
+        chains[i] = two[0];
+        chains[i + 1] = two[1];
+      }
+    }
+  } else {
+    for (int64 step = 0; step < kSteps; ++step) {
+      HWY_UNROLL(12)
+      for (int32 i = 0; i < kChains; ++i) chains[i] = AddDot<kDot>(chains[i], x, x);
+    }
   }
   HWY_UNROLL(12)
   for (int32 i = 1; i < kChains; ++i) chains[0] += chains[i];

@@ -58,12 +58,35 @@ Rounded RoundInput(Dot dot, const Vector &values) {
   return ToCodes(values, step, step == 0 ? 0 : std::ceil(-least * (1 / step)));
 }
 
-Rounded RoundWeights(Dot dot, const Vector &values) {
+/// Reads back what vpmaddubsw's weights became, and requires the bounds that its sums rely on.
+Rounded Grouped(const Vector &values, const std::vector<int32> &spans) {
+  std::vector<int32> words(2 * values.size() + 4 * spans.size());
+  Vector code_sums(spans.size());
+  Rounded rounded = {.step = cpu::GroupWeightRow(spans, values.data(), words.data(), code_sums)};
+  bool is_sound = true;
+  const int32 *next = words.data();
+  for (const int32 span : spans) {
+    for (int32 first = 0; first < span; first += 12, next += 4) {
+      int32 sums[2][2] = {};  // By group and sign.
+      for (int32 i = 0; i < std::min(12, span - first); ++i) {
+        const int32 group = i / 2 % 2, scale = next[3] >> 16 * group & 0xffff;
+        const int32 code = ((next[i / 4] >> 8 * (i % 4) & 0xff) ^ 0x80) - 0x80;
+        const double error = values[rounded.codes.size()] - rounded.step * scale * code;
+        is_sound = is_sound && (sums[group][code < 0] += std::abs(code)) <= 128 &&
+                   std::abs(error) <= 0.501 * rounded.step * scale;
+        rounded.codes.push_back(scale * code);
+      }
+    }
+  }
+  CHECK(is_sound);
+  return rounded;
+}
+
+Rounded RoundWeights(Dot dot, const Vector &values, const std::vector<int32> &spans) {
   if (!cpu::IsInt8(dot)) return ToBf16(values);
+  if (dot == Dot::kPairs) return Grouped(values, spans);
   float peak = 0;
-  for (size_t i = 0; i < values.size(); ++i)
-    peak = std::max(
-        peak, std::abs(values[i]) + (dot == Dot::kPairs && i > 0 ? std::abs(values[i - 1]) : 0));
+  for (const float value : values) peak = std::max(peak, std::abs(value));
   return ToCodes(values, peak / 127, 0);
 }
 
@@ -72,7 +95,7 @@ void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans
   cpu::Multiply(k, cpu::NarrowWeights(k.weights, spans, dot));
   std::vector<Rounded> weights(k.out.cols);
   for (int32 c = 0; c < k.out.cols; ++c)
-    weights[c] = RoundWeights(dot, {k.weights.Row(c), k.weights.Row(c) + k.weights.cols});
+    weights[c] = RoundWeights(dot, {k.weights.Row(c), k.weights.Row(c) + k.weights.cols}, spans);
   double worst = 0;
   for (int32 r = 0; r < k.out.rows; ++r) {
     Vector row;
