@@ -42,11 +42,23 @@ struct Cells {
 
 HWY_FLATTEN void RunLstmCell(const cu::LstmCell &k) {
   const int64 cells = k.peepholes.cols;
+  const bool has_masks = k.in.cols > kMasks * cells;
   ForRows(k.in.rows, kExpCost * k.in.cols, [&](int64 r) {
+    const float *in = k.in.Row(r);
+    const float *next = k.in.Row(std::min<int64>(r + 1, k.in.rows - 1));
+    float *out = k.out.Row(r);
+    // Two loops, since in one each vector's second half would wait for its first.
     ForVectors(0, cells, [&](auto at) {
-      const Cells x(k.peepholes, k.in.Row(r), k.in.cols > kMasks * cells, at);
-      at.Store(x.c, k.out.Row(r));
-      at.Store(x.m_o * x.o * x.tanh_c, k.out.Row(r) + cells);
+      for (int64 b = 0; b < 3; ++b) hwy::Prefetch(next + 3 * at.offset + b * kLanes);
+      at.Store(Cells(k.peepholes, in, has_masks, at).c, out);
+    });
+    const Vec mask = Splat(has_masks ? in[kMasks * cells + 2] : 1);
+    ForVectors(0, cells, [&](auto at) {
+      for (int64 b = 0; b < 2; ++b) hwy::Prefetch(next + 3 * cells + 2 * at.offset + b * kLanes);
+      const Vec c = at.Load(out);
+      const Vec gate =
+          hn::MulAdd(at.Load(k.peepholes.Row(2)), c, at.Load(in + kOutputGate * cells));
+      at.Store(mask * SigmoidOf(gate) * TanhOf(c), out + cells);
     });
   });
 }
