@@ -106,6 +106,8 @@ $(BUILD)/obj/cudamatrix/cpu/%: DEPEND := -MD
 $(BUILD)/obj/%.cc.o: %.cc $(BUILD)/config.mk
 	$(call step,CXX ,$<) $(CXX) -I. $(CXXFLAGS) $(DEPEND) -MP -c $< -o $@
 
+# GCC takes an included file for a header, and warns of its private types.
+BATCH_FLAGS := -Wno-subobject-linkage -Wno-unknown-warning-option
 BATCHED := $(filter-out $(ALONE),$(ALL_SOURCES))
 BATCHES := $(patsubst %.o,%.cc,$(call objects,$(BATCHED)))
 $(foreach s,$(BATCHED),$(eval $(BUILD)/obj/$(call unit_of,$(s)).cc: MEMBERS += $(s)))
@@ -115,7 +117,7 @@ $(BATCHES): always
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 $(BATCHES:.cc=.o): $(BUILD)/obj/%.batch.o: $(BUILD)/obj/%.batch.cc $(BUILD)/config.mk
-	$(call step,CXX ,$*) $(CXX) -I. $(CXXFLAGS) -Wno-subobject-linkage -MMD -MP -c $< -o $@
+	$(call step,CXX ,$*) $(CXX) -I. $(CXXFLAGS) $(BATCH_FLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/config.mk
 	$(call step,NVCC,$<) $(NVCC) -I. $(NVCCFLAGS) -MMD -MP -MF $(@:.o=.d) -c $< -o $@
