@@ -2,7 +2,11 @@
 
 // The device that a thread computes on: the process's default, or that of a model.
 
+#include <memory>
+
+#include "cudamatrix/cu-view.h"
 #include "cudamatrix/device.h"
+#include "matrix/matrix.h"
 #include "matrix/threads.h"
 
 namespace nnetkit {
@@ -30,6 +34,10 @@ class DeviceScope : ThreadScope {
  public:
   explicit DeviceScope(const Device &device) : ThreadScope({device.num_threads, &device}) {}
 };
+
+/// Lets the host read `rows`, which `owner` keeps alive. Where that takes a copy, `owner` keeps the
+/// copy instead.
+ConstMatrixView ShareWithHost(CuConstView rows, std::shared_ptr<const void> &owner);
 
 /// How many minibatches are best computed at once, each by a thread.
 int32 ConcurrentBatches();

@@ -94,6 +94,12 @@ std::string DescribeDevice() { return ActiveBackend().Describe(); }
 
 void Synchronize() { ActiveBackend().Synchronize(); }
 
+ConstMatrixView ShareWithHost(CuConstView rows, std::shared_ptr<const void> &owner) {
+  if (!UsingGpu() || rows.Empty()) return {rows.data, rows.rows, rows.cols, rows.stride};
+  owner = ActiveBackend().Fetch(rows);
+  return {static_cast<const BaseFloat *>(owner.get()), rows.rows, rows.cols, rows.cols};
+}
+
 int32 ConcurrentBatches() {
   constexpr int32 kGpuWorkers = 3;  // Enough to read, compute and write at once.
   return UsingGpu() ? std::min(NumThreads(), kGpuWorkers) : NumThreads();

@@ -212,7 +212,7 @@ void RunSumLeakyHmm(const cu::SumLeakyHmm &k) {
   constexpr int64 kLine = 64 / sizeof(float);
   const int64 count = std::ssize(order);
   const int64 width = kLanes < kLine && count > kLanes * NumThreads() ? 2 * kLanes : kLanes;
-  ParallelFor((count + width - 1) / width, [&](int64 i) {
+  ParallelFor(DivideUp(count, width), [&](int64 i) {
     const auto members = std::span(order).subspan(i * width, std::min(width, count - i * width));
     if (std::ssize(members) > kLanes) return LeakyHmmGroup<2>(k, members).Run();
     LeakyHmmGroup<1>(k, members).Run();

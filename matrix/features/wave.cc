@@ -225,7 +225,7 @@ Vector Resample(ConstVectorView signal, int32 from_rate, int32 to_rate) {
   const double cutoff = 0.99 * 0.5 * std::min(from_rate, to_rate) / from_rate;
   const double reach = kZeroCrossings / (2 * cutoff);
 
-  Vector result((std::ssize(signal) * phases + period - 1) / period), weights;
+  Vector result(DivideUp(std::ssize(signal) * phases, period)), weights;
   for (int64 phase = 0; phase < std::min(phases, std::ssize(result)); ++phase) {
     const double time = static_cast<double>(phase * period) / static_cast<double>(phases);
     auto first = static_cast<int64>(std::ceil(time - reach));

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "cudamatrix/backend.h"
+#include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
@@ -66,17 +66,6 @@ Vector LogPriors(const Model &model, int32 output_dim) {
 }
 
 }  // namespace
-
-HostRows::HostRows(const Value &value) {
-  const CuConstView rows = value.view;
-  if (UsingGpu() && !rows.Empty()) {
-    owner_ = ActiveBackend().Fetch(rows);
-    view_ = {static_cast<const BaseFloat *>(owner_.get()), rows.rows, rows.cols, rows.cols};
-  } else {
-    owner_ = value.owner;
-    view_ = {rows.data, rows.rows, rows.cols, rows.stride};
-  }
-}
 
 void WarnOfMissingStats(const Nnet &nnet, const Graph &graph) {
   std::set<int32> lacking;

@@ -24,7 +24,8 @@ class HostRows {
  public:
   explicit HostRows(Matrix matrix) : matrix_(std::move(matrix)) {}
   /// On the CPU it shares the value. It holds no memory of a GPU.
-  explicit HostRows(const Value &value);
+  explicit HostRows(const Value &value)
+      : owner_(value.owner), view_(ShareWithHost(value.view, owner_)) {}
 
   ConstMatrixView View() const { return owner_ ? view_ : matrix_.View(); }
   Matrix TakeAll() && { return owner_ ? Matrix(view_) : std::move(matrix_); }
