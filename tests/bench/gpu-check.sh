@@ -3,6 +3,7 @@
 # Checks a GPU, in stages; docs/gpu.md describes them. A stage that fails or runs out of time stops
 # no other. Each leaves its log in $RESULTS, and a line in the summary there, as it ends.
 # In an unpacked gpu-pack, it needs no --build. PYTHON names an interpreter that has PyTorch.
+# shellcheck disable=SC2317  # The stages are called by name.
 set -euo pipefail
 
 here=$(realpath "$(dirname "$0")")
@@ -62,7 +63,7 @@ stage_tools() {
 stage_tests() { ours "$build/tests/unit" --durations yes; }
 
 stage_networks() {
-  for precision in fp32 tf32 bf16; do bench --use-gpu=yes --precision=$precision --only=networks; done
+  for precision in fp32 tf32 bf16; do bench --use-gpu=yes --precision="$precision" --only=networks; done
   bench --use-gpu=yes --only=training
 }
 
@@ -76,7 +77,7 @@ stage_pytorch() {
 stage_sanitizer() {
   command -v compute-sanitizer || skip "no compute-sanitizer"
   for tool in memcheck racecheck; do
-    ours compute-sanitizer --tool $tool --error-exitcode 1 "$build/tests/unit" '[kernels]'
+    ours compute-sanitizer --tool "$tool" --error-exitcode 1 "$build/tests/unit" '[kernels]'
   done
 }
 
