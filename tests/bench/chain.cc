@@ -13,7 +13,7 @@ namespace {
 
 constexpr int32 kPdfs = 6000;
 constexpr int32 kArcsOfState = 10;
-constexpr int32 kFrames = 50;
+constexpr int32 kSequenceFrames = 50;
 
 /// As in a chain model's, a state has one pdf for its loop, and one for the arcs that enter it.
 /// Those come from anywhere, which is the worst case for the caches.
@@ -35,8 +35,9 @@ Fst RandomDenominator(int32 states) {
 
 void Recursions() {
   const int32 count = UsingGpu() ? 128 : 32;
-  const int32 rows = count * kFrames;
-  Table table(fmt::format("recursions, both ways, {} sequences of {} frames", count, kFrames));
+  const int32 rows = count * kSequenceFrames;
+  Table table(
+      fmt::format("recursions, both ways, {} sequences of {} frames", count, kSequenceFrames));
   const auto time = [&](const auto &sum) {
     const CuMatrix scores = RandomMatrix(rows, kPdfs);
     CuMatrix posteriors(rows, kPdfs);
@@ -47,7 +48,8 @@ void Recursions() {
     table.Row(fmt::format("denominator of {} states", states), [&] {
       const Denominator denominator(RandomDenominator(states), kPdfs);
       std::vector<IndexRange> sequences(count);
-      for (int32 n = 0; n < count; ++n) sequences[n] = {n * kFrames, (n + 1) * kFrames};
+      for (int32 n = 0; n < count; ++n)
+        sequences[n] = {n * kSequenceFrames, (n + 1) * kSequenceFrames};
       const double seconds = time([&](CuConstView in, CuSpan<double> totals, CuView out) {
         denominator.SumOverPaths(in, sequences, 0.1f, totals, 1, out);
       });
@@ -57,7 +59,7 @@ void Recursions() {
   }
   table.Row("CTC of 12 tokens", [&] {
     const Fst graph = CtcGraph(std::vector{3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8});
-    const std::vector<SequenceGraph> graphs(count, {&graph, kFrames});
+    const std::vector<SequenceGraph> graphs(count, {&graph, kSequenceFrames});
     const double seconds = time([&](CuConstView in, CuSpan<double> totals, CuView out) {
       SumOverPaths(graphs, in, totals, 1, out);
     });
