@@ -54,7 +54,7 @@ void Run(const Kernel &kernel);
 
 /// For Product. With `spans`, it computes in the active precision, even where that has 8 bits.
 /// They are the widths of the stretches of an input row that share one scale, and each is made of
-/// whole taps.
+/// whole taps. Without, it keeps 16 bits of each number or more.
 std::unique_ptr<PreparedWeights> PrepareWeights(CuConstView weights,
                                                 std::span<const int32> spans = {});
 

@@ -88,6 +88,26 @@ HWY_INLINE void AddGroups([[maybe_unused]] Words (&sums)[kVectors], [[maybe_unus
 #endif
 }
 
+#if HWY_TARGET == HWY_AVX3
+/// Rounds to the nearest, and in a tie to the even one. It needs AVX-512 BF16.
+HWY_INLINE Words PackBf16(Vec a, Vec b) {
+  Words both;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(a.raw), "v"(b.raw));
+  return both;
+}
+
+/// The low 16 bits of each lane, which must be under 256, as bytes.
+HWY_INLINE Words PackBytes(Vec a, Vec b, Vec c, Vec d) {
+  const auto halves = [](Vec first, Vec second) HWY_ATTR {
+    return _mm512_packus_epi16(_mm512_castps_si512(first.raw), _mm512_castps_si512(second.raw)) &
+           _mm512_set1_epi16(0xff);
+  };
+  const auto order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  return Words{_mm512_maskz_permutexvar_epi32(0xffff, order,
+                                              _mm512_packus_epi16(halves(a, b), halves(c, d)))};
+}
+#endif
+
 /// Calls work.operator()<dot>(), which is compiled only for those that the target can have.
 template <class Work>
 HWY_INLINE void WithDot(Dot dot, const Work &work) {

@@ -8,6 +8,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -15,8 +17,8 @@
 namespace nnetkit::cpu {
 namespace {
 
-constexpr std::string_view kNames[] = {"portable", "vpmaddubsw", "vnni",
-                                       "sdot",     "portable",   "vdpbf16ps"};
+constexpr std::string_view kNames[] = {"portable", "vpmaddubsw", "vnni", "sdot", "amx",
+                                       "portable", "vdpbf16ps",  "amx",  "amx"};
 
 std::string_view AskedFor() {
   const char *name = std::getenv("NNETKIT_DOT_PRODUCT");
@@ -27,6 +29,15 @@ std::string_view AskedFor() {
 bool HasAvxVnni() {
   uint32 a = 0, b = 0, c = 0, d = 0;
   return __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & 0x10U) != 0;
+}
+
+/// Linux lets a process use AMX once it has asked, since the registers enlarge its signal frames.
+bool AskForAmx() {
+  constexpr uint32 kBf16AndInt8 = 1U << 22U | 1U << 25U;
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  uint32 a = 0, b = 0, c = 0, d = 0;
+  return __get_cpuid_count(7, 0, &a, &b, &c, &d) != 0 && (d & kBf16AndInt8) == kBf16AndInt8 &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 #endif
 
@@ -39,7 +50,8 @@ std::vector<Dot> OfferedDots(Precision precision) {
   [[maybe_unused]] const int32 lanes = GetTileShape().lanes;
   std::vector<Dot> dots;
 #ifdef __x86_64__
-  static const bool has_avx_vnni = HasAvxVnni();
+  static const bool has_avx_vnni = HasAvxVnni(), has_amx = AskForAmx();
+  if (lanes == 16 && has_amx) dots.push_back(is_int8 ? Dot::kAmxInt8 : Dot::kAmxBf16);
   if (!is_int8 && lanes == 16 && __builtin_cpu_supports("avx512bf16")) dots.push_back(Dot::kBf16);
   if (is_int8 && (lanes == 16 ? __builtin_cpu_supports("avx512vnni") : lanes == 8 && has_avx_vnni))
     dots.push_back(Dot::kVnni);

@@ -10,9 +10,22 @@
 
 namespace nnetkit::cpu {
 
-enum class Dot { kPortableInt8, kPairs, kVnni, kNeon, kPortableBf16, kBf16 };
+enum class Dot {
+  kPortableInt8,
+  kPairs,
+  kVnni,
+  kNeon,
+  kAmxInt8,
+  kPortableBf16,
+  kBf16,
+  kAmxBf16,
+  /// Good to 16 bits. Each number is a bfloat16 plus a small rest, which is one too, and
+  /// (x + x') * (w + w')  is taken as  x * w + x * w' + x' * w.
+  kAmxSplit
+};
 
 constexpr bool IsInt8(Dot dot) { return dot < Dot::kPortableBf16; }
+constexpr bool IsAmx(Dot dot) { return dot == Dot::kAmxInt8 || dot >= Dot::kAmxBf16; }
 std::string_view NameOf(Dot dot);
 
 /// Those that this processor can run in that precision, the fastest first. The last is portable.

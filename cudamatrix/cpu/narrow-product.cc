@@ -12,9 +12,16 @@ namespace nnetkit::cpu {
 namespace {
 
 /// A block's input, as floats, shares the second-level cache with its codes and the weights.
-constexpr int32 kBlockFloats = 72 << 10;
-constexpr int32 kFewestBlockTiles = 8;
-constexpr int32 kMostBlockTiles = 48;
+struct NarrowBlocking {
+  int32 tile_rows;
+  int32 floats;
+  int32 fewest_tiles;
+  int32 most_tiles;
+};
+constexpr NarrowBlocking kOnVectors = {kTileRows, 72 << 10, 8, 48};
+constexpr NarrowBlocking kOnAmx = {2 * kAmxSide, 96 << 10, 8, 16};
+NarrowBlocking BlockingOf(Dot dot) { return IsAmx(dot) ? kOnAmx : kOnVectors; }
+
 constexpr int64 kMultiplicationsPerTask = 1 << 21;
 
 /// The rows of input that a block of the output reads, each listed once.
@@ -30,7 +37,7 @@ class BlockInput {
       }
       if (left != 0) Fail("Product: its taps do not make up the spans of its prepared weights");
       span.taps = taps.first(span.widths.size());
-      span.words = NumWords(dot_, depth);
+      span.stride = IsAmx(dot_) ? AmxStride(NumWords(dot_, depth)) : NumWords(dot_, depth);
       taps = taps.subspan(span.widths.size());
     }
   }
@@ -42,10 +49,12 @@ class BlockInput {
     to_fetch_.clear();
     seen_.assign(std::bit_ceil(2 * spans_.size() * rows.Size()), {});
     num_rows_ = 0;
+    num_outputs_ = rows.Size();
+    const int32 tile_rows = BlockingOf(dot_).tile_rows;
     for (Span &span : spans_) {
       span.first_piece = pieces_.size();
       span.rows.begin = num_rows_;
-      for (int32 r = 0; r < DivideUp(rows.Size(), kTileRows) * kTileRows; ++r)
+      for (int32 r = 0; r < DivideUp(rows.Size(), tile_rows) * tile_rows; ++r)
         slots_.push_back(r < rows.Size() ? SlotOf(span, rows.begin + r) : slots_.back());
       span.rows.end = num_rows_;
     }
@@ -56,17 +65,27 @@ class BlockInput {
   /// Returns the narrow row of each span and row of the block, for whole tiles.
   std::span<const NarrowRow> Convert() {
     int64 words = kSpareWords;
-    for (const Span &span : spans_) words += int64{span.rows.Size()} * span.words;
+    for (const Span &span : spans_) {
+      // AMX loads whole registers, whose last rows may lie beyond the span's.
+      words += int64{span.rows.Size() + (IsAmx(dot_) ? kAmxSide : 0)} * span.stride;
+    }
+    ForScatteredRows([&](size_t, int32, int32 stride) { words += int64{kAmxSide} * stride; });
     if (words > words_.Size()) words_ = CuArray<int32>(words);
     rows_.resize(num_rows_);
     int32 *next = words_.View().data;
     for (const Span &span : spans_) {
       const std::span rows = std::span(rows_).subspan(span.rows.begin, span.rows.Size());
-      for (NarrowRow &row : rows) row.words = std::exchange(next, next + span.words);
+      for (NarrowRow &row : rows) row.words = std::exchange(next, next + span.stride);
       NarrowInputs(dot_, span.widths, pieces_.data() + span.first_piece, rows);
     }
     by_output_.resize(slots_.size());
     for (size_t i = 0; i < slots_.size(); ++i) by_output_[i] = rows_[slots_[i]];
+    ForScatteredRows([&](size_t first, int32 count, int32 stride) {
+      for (NarrowRow &row : std::span(by_output_).subspan(first, count)) {
+        std::copy_n(row.words, stride, next);
+        row.words = std::exchange(next, next + stride);
+      }
+    });
     return by_output_;
   }
 
@@ -74,7 +93,7 @@ class BlockInput {
   struct Span {
     std::span<const MappedRows> taps;
     std::vector<int32> widths;
-    int32 words = 0;
+    int32 stride = 0;  ///< In words, from one narrow row to the next.
     /// The rows that this span is the first to read, and where their pieces are listed.
     IndexRange rows;
     size_t first_piece = 0;
@@ -86,6 +105,21 @@ class BlockInput {
     int32 slot = 0;
   };
 
+  /// AMX loads 16 evenly spaced rows at once. Calls visit(first of slots_, count, stride) for each
+  /// such group whose rows are not, as where two utterances meet.
+  void ForScatteredRows(const auto &visit) const {
+    const auto has_gap = [](int32 slot, int32 next) { return next != slot + 1; };
+    for (size_t s = 0; IsAmx(dot_) && s < spans_.size(); ++s) {
+      for (int32 r = 0; r < num_outputs_; r += kAmxSide) {
+        const size_t first = s * slots_.size() / spans_.size() + r;
+        const int32 count = std::min(kAmxSide, num_outputs_ - r);
+        const std::span group = std::span(slots_).subspan(first, count);
+        if (std::ranges::adjacent_find(group, has_gap) != group.end())
+          visit(first, count, spans_[s].stride);
+      }
+    }
+  }
+
   int32 SlotOf(const Span &span, int32 row) {
     if (spans_.size() > 1 && span.taps.size() == 1) {
       Seen &seen = PlaceOf(span.taps[0].Row(row), span.widths[0]);
@@ -93,6 +127,7 @@ class BlockInput {
       seen = {span.taps[0].Row(row), span.widths[0], num_rows_};
     }
     for (const MappedRows &tap : span.taps) pieces_.push_back(tap.Row(row));
+    if (IsAmx(dot_)) return num_rows_++;  // Fetching would hold up its own loads.
     // The earlier taps of a span mostly read what its last one did for the rows before.
     for (int32 c = 0; pieces_.back() != nullptr && c < span.widths.back(); c += kFetchedAtOnce)
       to_fetch_.push_back(pieces_.back() + c);
@@ -110,7 +145,8 @@ class BlockInput {
 
   Dot dot_;
   std::vector<Span> spans_;
-  int32 num_rows_ = 0;
+  int32 num_outputs_ = 0;  ///< Rows of the block.
+  int32 num_rows_ = 0;     ///< Of input.
   std::vector<Seen> seen_;
   std::vector<const float *> pieces_;
   std::vector<const float *> to_fetch_;
@@ -139,21 +175,23 @@ NarrowWeights::NarrowWeights(CuConstView weights, std::span<const int32> span_wi
       for (int32 s = 0; s < code_sums.NumRows(); ++s) code_sums.View()(s, r) = sums[s];
     }
   });
-  words = PackedMatrix(rows.View().ColRange(0, depth), true);
+  words = PackedMatrix(rows.View().ColRange(0, depth), true, 1, IsAmx(dot) ? 2 : INT32_MAX);
 }
 
 void Multiply(const cu::Product &product, const NarrowWeights &weights) {
   const int32 widest = *std::max_element(weights.spans.begin(), weights.spans.end());
+  const NarrowBlocking blocking = BlockingOf(weights.dot);
+  const int32 tile_rows = blocking.tile_rows;
   const int32 block_tiles =
-      std::clamp(kBlockFloats / widest / kTileRows, kFewestBlockTiles, kMostBlockTiles);
+      std::clamp(blocking.floats / widest / tile_rows, blocking.fewest_tiles, blocking.most_tiles);
   constexpr int32 kBlocksInATask = 8;  // The input of each but the first is fetched ahead.
   ShareProduct(
-      product.out.rows, weights.words, block_tiles * kBlocksInATask,
+      product.out.rows, tile_rows, weights.words, block_tiles * kBlocksInATask,
       static_cast<double>(product.weights.Size()) * product.out.rows / kMultiplicationsPerTask,
       [&](IndexRange rows, std::span<const PackedMatrix::Panel> panels) {
-        const int32 size = DivideUp(DivideUp(rows.Size(), kTileRows),
-                                    DivideUp(rows.Size(), block_tiles * kTileRows)) *
-                           kTileRows;
+        const int32 size = DivideUp(DivideUp(rows.Size(), tile_rows),
+                                    DivideUp(rows.Size(), block_tiles * tile_rows)) *
+                           tile_rows;
         const auto block_at = [&](int32 first) {
           return IndexRange{first, std::clamp(rows.end, first, first + size)};
         };

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "cudamatrix/cpu/narrow-rows.cc"
 #include <hwy/foreach_target.h>
 
-#include "cudamatrix/cpu/vectors-inl.h"
+#include "cudamatrix/cpu/dot-products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nnetkit::cpu::HWY_NAMESPACE {
@@ -26,15 +26,45 @@ HWY_INLINE void StoreLow(hn::Vec<decltype(kBits)> bits, int64 offset, void *to) 
   std::memcpy(static_cast<char *>(to) + offset * sizeof(Narrow), &low, kLanes * sizeof(Narrow));
 }
 
-/// To the nearest, and in a tie to the even one.
-HWY_INLINE void ToBf16(const float *from, int32 count, int64 first, int32 *to) {
-  ForVectors(0, count, [&](auto at) {
-    const Vec x = from == nullptr ? Splat(0) : at.Load(from);
-    const auto bits = hn::BitCast(kBits, hn::IfThenElse(hn::IsNaN(x), Splat(NAN), x));
-    const auto odd = hn::ShiftRight<16>(bits) & hn::Set(kBits, 1);
-    StoreLow<uint16_t>(hn::ShiftRight<16>(bits + odd + hn::Set(kBits, 0x7fff)), first + at.offset,
-                       to);
+/// The nearest bfloat16, and in a tie the even one, in the low bits.
+HWY_INLINE hn::Vec<decltype(kBits)> Bf16Bits(Vec x) {
+  const auto bits = hn::BitCast(kBits, hn::IfThenElse(hn::IsNaN(x), Splat(NAN), x));
+  const auto odd = hn::ShiftRight<16>(bits) & hn::Set(kBits, 1);
+  return hn::ShiftRight<16>(bits + odd + hn::Set(kBits, 0x7fff));
+}
+
+/// Writes the values, or with kRests what their rounding loses, from element `first` of `to` on.
+template <bool kRests>
+HWY_INLINE void PieceToBf16([[maybe_unused]] Dot dot, const float *from, int32 count, int64 first,
+                            int32 *to) {
+  int64 done = 0;
+#if HWY_TARGET == HWY_AVX3
+  for (; !kRests && dot != Dot::kPortableBf16 && from != nullptr && done + 2 * kLanes <= count;
+       done += 2 * kLanes) {
+    const Words both = PackBf16(Whole{done}.Load(from), Whole{done + kLanes}.Load(from));
+    std::memcpy(reinterpret_cast<uint16_t *>(to) + first + done, &both, sizeof both);
+  }
+#endif
+  ForVectors(done, count, [&](auto at) {
+    Vec x = from == nullptr ? Splat(0) : at.Load(from);
+    if (kRests) x -= hn::BitCast(Floats(), hn::ShiftLeft<16>(Bf16Bits(x)));
+    StoreLow<uint16_t>(Bf16Bits(x), first + at.offset, to);
   });
+}
+
+/// For Dot::kAmxSplit it writes the row three times, and time number `rests_at` has the rests.
+HWY_INLINE void RowToBf16(Dot dot, std::span<const int32> widths, const float *const *pieces,
+                          int32 rests_at, int32 *words) {
+  int32 count = 0;
+  const int32 times = dot == Dot::kAmxSplit ? 3 : 1;
+  for (int32 time = 0; time < times; ++time) {
+    for (size_t i = 0; i < widths.size(); count += widths[i++]) {
+      time == rests_at ? PieceToBf16<true>(dot, pieces[i], widths[i], count, words)
+                       : PieceToBf16<false>(dot, pieces[i], widths[i], count, words);
+    }
+  }
+  // Both factors are filled up with zeros, since one zero would not cancel a NaN.
+  PieceToBf16<false>(dot, nullptr, 2 * NumWords(dot, count / times) - count, count, words);
 }
 
 /// The least and the greatest of 0 and some values. They are compared as integers, which does not
@@ -61,8 +91,15 @@ class Range {
   hn::Vec<decltype(kBits)> unsigned_;
 };
 
-HWY_INLINE void InputToInt8(float lowest_code, std::span<const int32> widths,
-                            const float *const *pieces, NarrowRow &row) {
+/// A value's code is  value * gain + zero,  rounded.
+struct Coding {
+  float gain = 0;
+  float zero = 0;
+};
+
+/// Also sets the row's step and offset.
+HWY_INLINE Coding ChooseCoding(float lowest_code, std::span<const int32> widths,
+                               const float *const *pieces, NarrowRow &row) {
   Range range;
   for (size_t i = 0; i < widths.size(); ++i) {
     const float *piece = pieces[i];
@@ -76,27 +113,47 @@ HWY_INLINE void InputToInt8(float lowest_code, std::span<const int32> widths,
   const float zero = (is_usual ? std::ceil(-least * gain) : 0) + lowest_code;
   row.step = is_usual ? step : std::isfinite(step) ? 0 : NAN;
   row.offset = -zero * row.step;
-  int32 *const words = row.words;
+  return {gain, zero};
+}
+
+HWY_INLINE void RowToInt8(Coding coding, [[maybe_unused]] bool is_unsigned,
+                          std::span<const int32> widths, const float *const *pieces, int32 *words) {
+  const Vec gain = Splat(coding.gain), zero = Splat(kRounder + coding.zero);
   for (int64 i = 0, first = 0; i < std::ssize(widths); first += widths[i++]) {
-    const float *piece = pieces[i];
-    ForVectors(0, widths[i], [&](auto at) {
+    const float *const piece = pieces[i];
+    const int64 width = widths[i];
+    int64 done = 0;
+#if HWY_TARGET == HWY_AVX3
+    const auto code = [&](int64 v) HWY_ATTR {
+      return hn::MulAdd(Whole{done + v * kLanes}.Load(piece), gain, zero);
+    };
+    for (; is_unsigned && piece != nullptr && done + 4 * kLanes <= width; done += 4 * kLanes) {
+      const Words bytes = PackBytes(code(0), code(1), code(2), code(3));
+      std::memcpy(reinterpret_cast<char *>(words) + first + done, &bytes, sizeof bytes);
+    }
+#endif
+    ForVectors(done, width, [&](auto at) {
       const Vec x = piece == nullptr ? Splat(0) : at.Load(piece);
-      const Vec code = hn::MulAdd(x, Splat(gain), Splat(kRounder + zero));
-      StoreLow<uint8_t>(hn::BitCast(kBits, code), first + at.offset, words);
+      StoreLow<uint8_t>(hn::BitCast(kBits, hn::MulAdd(x, gain, zero)), first + at.offset, words);
     });
   }
 }
 
 HWY_FLATTEN void NarrowInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
                               std::span<NarrowRow> rows) {
-  const float lowest_code = dot == Dot::kPairs || dot == Dot::kVnni ? 0 : -128;
-  for (NarrowRow &row : rows) {
-    if (IsInt8(dot)) InputToInt8(lowest_code, widths, pieces, row);
-    int64 count = 0;
-    for (size_t i = 0; !IsInt8(dot) && i < widths.size(); count += widths[i++])
-      ToBf16(pieces[i], widths[i], count, row.words);
-    if (count % 2 == 1) row.words[count / 2] &= 0xffff;
-    pieces += widths.size();
+  const auto pieces_of = [&](size_t row) { return pieces + row * widths.size(); };
+  if (!IsInt8(dot)) {
+    for (size_t r = 0; r < rows.size(); ++r) RowToBf16(dot, widths, pieces_of(r), 2, rows[r].words);
+    return;
+  }
+  const bool is_unsigned = dot != Dot::kPortableInt8 && dot != Dot::kNeon;
+  // A coding is a long chain of steps, which runs while the row before is converted.
+  Coding coding;
+  for (size_t r = 0; r <= rows.size(); ++r) {
+    const Coding before = coding;
+    if (r < rows.size())
+      coding = ChooseCoding(is_unsigned ? 0 : -128, widths, pieces_of(r), rows[r]);
+    if (r > 0) RowToInt8(before, is_unsigned, widths, pieces_of(r - 1), rows[r - 1].words);
   }
 }
 
@@ -115,11 +172,11 @@ HWY_FLATTEN float NarrowWeightRow(Dot dot, std::span<const int32> spans, const f
   if (dot == Dot::kPairs) return GroupWeightRow(spans, weights, words, code_sums);
   const float gain = step >= kLeastStep ? 1 / step : 0;
   for (size_t s = 0; s < spans.size(); weights += spans[s], words += NumWords(dot, spans[s++])) {
-    words[NumWords(dot, spans[s]) - 1] = 0;
     if (!IsInt8(dot)) {
-      ToBf16(weights, spans[s], 0, words);
+      RowToBf16(dot, spans.subspan(s, 1), &weights, 1, words);
       continue;
     }
+    std::fill(words + spans[s] / 4, words + NumWords(dot, spans[s]), 0);
     Vec sum = Splat(0);
     ForVectors(0, spans[s], [&](auto at) {
       const Vec code = hn::MulAdd(at.Load(weights), Splat(gain), Splat(kRounder));

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "cudamatrix/cpu/amx.h"
 #include "cudamatrix/cpu/dot-products.h"
 #include "cudamatrix/cpu/grouped-weights.h"
 
@@ -17,7 +18,8 @@ inline constexpr float kLeastStep = 1e-30f;
 
 inline int32 NumWords(Dot dot, int32 values) {
   if (dot == Dot::kPairs) return DivideUp(values, kGroupedValues) * kGroupedWords;
-  return DivideUp(values, IsInt8(dot) ? 4 : 2);
+  const int32 words = DivideUp(dot == Dot::kAmxSplit ? 3 * values : values, IsInt8(dot) ? 4 : 2);
+  return IsAmx(dot) ? DivideUp(words, kAmxSide) * kAmxSide : words;
 }
 
 /// With the words that hold the scales of groups.

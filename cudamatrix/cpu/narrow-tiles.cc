@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "cudamatrix/cpu/narrow-tiles.cc"
 #include <hwy/foreach_target.h>
 
+#include "cudamatrix/cpu/amx-tiles-inl.h"
 #include "cudamatrix/cpu/dot-products-inl.h"
 #include "cudamatrix/cpu/panel-writer-inl.h"
 
@@ -130,6 +131,10 @@ TileKernel KernelOfWidth(int32 width) {
 
 HWY_FLATTEN void MultiplyNarrowBlock(const NarrowBlock &block) {
   const NarrowWeights &weights = *block.weights;
+#if HWY_TARGET == HWY_AVX3
+  if (weights.dot == Dot::kAmxInt8) return AmxBlock<Dot::kAmxInt8>(block).Run();
+  if (IsAmx(weights.dot)) return AmxBlock<Dot::kAmxBf16>(block).Run();
+#endif
   const int32 num_tiles = DivideUp(block.rows.Size(), kTileRows);
   const int64 num_spans = std::ssize(weights.spans);
   std::span<const float *const> input = block.to_fetch;

@@ -14,11 +14,12 @@ inline constexpr int32 kFetchedAtOnce = 64;
 /// Some rows times some panels, over the whole depth.
 struct NarrowBlock {
   IndexRange rows;
-  /// For each span in turn: the rows, filled up to whole tiles.
+  /// For each span in turn: the rows, filled up to whole tiles. For AMX, the words of each 16
+  /// follow those of the first of them, at AmxStride.
   std::span<const NarrowRow> inputs;
   const NarrowWeights *weights = nullptr;
   std::span<const PackedMatrix::Panel> panels;
-  /// The next block's input, to be brought into the cache meanwhile.
+  /// The next block's input, to be brought into the cache meanwhile. AMX has none.
   std::span<const float *const> to_fetch;
   const cu::Epilogue *epilogue = nullptr;
   CuView out;

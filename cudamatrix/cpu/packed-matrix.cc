@@ -7,14 +7,15 @@
 
 namespace nnetkit::cpu {
 
-PackedMatrix::PackedMatrix(CuConstView b, bool transpose, BaseFloat alpha)
+PackedMatrix::PackedMatrix(CuConstView b, bool transpose, BaseFloat alpha, int32 most_vectors)
     : depth_(transpose ? b.cols : b.rows) {
   // Panels of nearly equal width: 10 vectors as 4, 3, 3, since a narrow one starves the FMA units.
   const TileShape shape = GetTileShape();
   const int32 cols = transpose ? b.rows : b.cols;
   int32 vectors_left = DivideUp(cols, shape.lanes);
   int32 first_col = 0;
-  for (int32 panels_left = DivideUp(vectors_left, shape.vectors); panels_left > 0; --panels_left) {
+  for (int32 panels_left = DivideUp(vectors_left, std::min(shape.vectors, most_vectors));
+       panels_left > 0; --panels_left) {
     const int32 vectors = DivideUp(vectors_left, panels_left);
     panels_.push_back({first_col, vectors * shape.lanes});
     first_col += vectors * shape.lanes;

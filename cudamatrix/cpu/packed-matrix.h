@@ -17,7 +17,7 @@ class PackedMatrix {
 
   PackedMatrix() = default;
   /// alpha * b, or its transpose.
-  PackedMatrix(CuConstView b, bool transpose, BaseFloat alpha = 1);
+  PackedMatrix(CuConstView b, bool transpose, BaseFloat alpha = 1, int32 most_vectors = INT32_MAX);
 
   int32 Depth() const { return depth_; }
   const std::vector<Panel> &Panels() const { return panels_; }

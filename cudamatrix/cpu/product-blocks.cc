@@ -152,30 +152,30 @@ class BlockTask {
 }  // namespace
 
 void ShareProduct(
-    int32 num_rows, const PackedMatrix &weights, int32 most_tiles, double tasks,
+    int32 num_rows, int32 tile_rows, const PackedMatrix &weights, int32 most_tiles, double tasks,
     const std::function<void(IndexRange, std::span<const PackedMatrix::Panel>)> &part) {
-  const int32 num_tiles = DivideUp(num_rows, kTileRows);
+  const int32 num_tiles = DivideUp(num_rows, tile_rows);
   const std::span panels(weights.Panels());
   const auto num_panels = static_cast<int32>(panels.size());
   const auto threads = static_cast<int32>(std::clamp<double>(tasks, 1, NumThreads()));
   // Each part that shares rows with another reads, and perhaps converts, the same input.
-  constexpr int32 kFewestTilesToSplit = 8;
-  int32 row_parts =
-      std::max(DivideUp(num_tiles, most_tiles), std::min(threads, num_tiles / kFewestTilesToSplit));
+  constexpr int32 kFewestRowsToSplit = 48;
+  int32 row_parts = std::max(DivideUp(num_tiles, most_tiles),
+                             std::min(threads, num_tiles * tile_rows / kFewestRowsToSplit));
   const int32 column_parts = std::min(DivideUp(threads, row_parts), num_panels);
   if (column_parts == 1) row_parts = std::min(DivideUp(row_parts, threads) * threads, num_tiles);
 
   ParallelFor(int64{row_parts} * column_parts, [&](int64 i) {
     const IndexRange tiles = Share(num_tiles, row_parts, i / column_parts);
     const IndexRange columns = Share(num_panels, column_parts, i % column_parts);
-    part({tiles.begin * kTileRows, std::min(tiles.end * kTileRows, num_rows)},
+    part({tiles.begin * tile_rows, std::min(tiles.end * tile_rows, num_rows)},
          panels.subspan(columns.begin, columns.Size()));
   });
 }
 
 void Multiply(const PackedProduct &product) {
   ShareProduct(
-      product.groups ? product.groups->size : product.out.rows, *product.weights,
+      product.groups ? product.groups->size : product.out.rows, kTileRows, *product.weights,
       (product.groups ? kWinograd : kDirect).tiles,
       static_cast<double>(product.out.Size()) * product.weights->Depth() / kMultiplicationsPerTask,
       [&](IndexRange rows, std::span<const PackedMatrix::Panel> panels) {

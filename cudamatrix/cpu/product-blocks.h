@@ -23,7 +23,7 @@ struct PackedProduct {
 /// Cuts a product into parts of at most `most_tiles` tiles of rows, and by panels too if those are
 /// fewer than the threads. It has work enough for `tasks` of them. Runs the parts in parallel.
 void ShareProduct(
-    int32 num_rows, const PackedMatrix &weights, int32 most_tiles, double tasks,
+    int32 num_rows, int32 tile_rows, const PackedMatrix &weights, int32 most_tiles, double tasks,
     const std::function<void(IndexRange, std::span<const PackedMatrix::Panel>)> &part);
 
 /// Each sum runs over the depth in order, so the result does not depend on the threads.

@@ -21,6 +21,7 @@ constexpr int32 kNarrowestWinograd = 64;
 constexpr int32 kFewestPackedRows = 12;
 /// A right-hand side is packed this many values at a time, so that it is still cached when used.
 constexpr int32 kPackedAtOnce = 1 << 17;
+constexpr int32 kFewestSplitOutputs = 256;
 
 struct PackedWeights final : cu::PreparedWeights {
   explicit PackedWeights(CuConstView weights)
@@ -97,6 +98,10 @@ std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights,
   if (precision != Precision::kFp32 && !spans.empty() &&
       std::all_of(spans.begin(), spans.end(), fits))
     return std::make_unique<NarrowWeights>(weights, spans, ChosenDot(precision));
+  // Three products on AMX cost less than one in float32, if many outputs share each conversion.
+  if (precision != Precision::kFp32 && IsAmx(ChosenDot(precision)) && fits(weights.cols) &&
+      weights.rows >= kFewestSplitOutputs)
+    return std::make_unique<NarrowWeights>(weights, std::span(&weights.cols, 1), Dot::kAmxSplit);
   return std::make_unique<PackedWeights>(weights);
 }
 

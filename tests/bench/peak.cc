@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cudamatrix/cpu/amx.h"
 #include "cudamatrix/cpu/targets.h"
 #include "cudamatrix/device.h"
 #include "tests/bench/bench.h"
@@ -67,8 +68,27 @@ double AddDots(float *result) {
   return 2.0 * kSteps * kChains * kLanes * (IsInt8(kDot) ? 4 : 2);
 }
 
+#if HWY_TARGET == HWY_AVX3
+template <Dot kDot>
+double AddOnAmx() {
+  constexpr int64 kSteps = 1 << 18;
+  const AmxRegisters registers;
+  for (int64 step = 0; step < kSteps; step += 4) {
+    AmxRegisters::AddProduct<kDot, 0, 4, 6>();
+    AmxRegisters::AddProduct<kDot, 1, 4, 7>();
+    AmxRegisters::AddProduct<kDot, 2, 5, 6>();
+    AmxRegisters::AddProduct<kDot, 3, 5, 7>();
+  }
+  return 2.0 * kSteps * kAmxSide * kAmxSide * kAmxSide * (IsInt8(kDot) ? 4 : 2);
+}
+#endif
+
 double RunAtPeak(Precision precision, float *result) {
   if (precision == Precision::kFp32) return MultiplyAndAdd(result);
+#if HWY_TARGET == HWY_AVX3
+  if (ChosenDot(precision) == Dot::kAmxInt8) return AddOnAmx<Dot::kAmxInt8>();
+  if (ChosenDot(precision) == Dot::kAmxBf16) return AddOnAmx<Dot::kAmxBf16>();
+#endif
   double (*run)(float *) = nullptr;
   WithDot(ChosenDot(precision), [&]<Dot kDot>() { run = AddDots<kDot>; });
   return run(result);

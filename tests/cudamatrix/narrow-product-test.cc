@@ -20,6 +20,7 @@ void OnEachDot(const std::function<void(Dot)> &body) {
       for (const Dot dot : cpu::OfferedDots(precision)) {
         CAPTURE(cpu::NameOf(dot), cpu::IsInt8(dot));
         body(dot);
+        if (dot == Dot::kAmxBf16) body(Dot::kAmxSplit);
       }
     }
   });
@@ -31,12 +32,17 @@ struct Rounded {
   double step = 1;
 };
 
-Rounded ToBf16(const Vector &values) {
+double NearestBf16(double value) {
+  int exponent = 0;
+  const double fraction = std::frexp(value, &exponent);
+  return std::ldexp(std::nearbyint(fraction * 256), exponent - 8);
+}
+
+Rounded ToBf16(Dot dot, const Vector &values) {
   Rounded rounded;
   for (const float value : values) {
-    int exponent = 0;
-    const double fraction = std::frexp(value, &exponent);
-    rounded.codes.push_back(std::ldexp(std::nearbyint(fraction * 256), exponent - 8));
+    const double rest = dot == Dot::kAmxSplit ? NearestBf16(value - NearestBf16(value)) : 0;
+    rounded.codes.push_back(NearestBf16(value) + rest);
   }
   return rounded;
 }
@@ -51,7 +57,7 @@ Rounded ToCodes(const Vector &values, float step, double zero) {
 }
 
 Rounded RoundInput(Dot dot, const Vector &values) {
-  if (!cpu::IsInt8(dot)) return ToBf16(values);
+  if (!cpu::IsInt8(dot)) return ToBf16(dot, values);
   const float least = std::min(std::ranges::min(values), 0.0f);
   const double range = double{std::max(std::ranges::max(values), 0.0f)} - least;
   const auto step = static_cast<float>(range * (1.0 / 254));
@@ -83,7 +89,7 @@ Rounded Grouped(const Vector &values, const std::vector<int32> &spans) {
 }
 
 Rounded RoundWeights(Dot dot, const Vector &values, const std::vector<int32> &spans) {
-  if (!cpu::IsInt8(dot)) return ToBf16(values);
+  if (!cpu::IsInt8(dot)) return ToBf16(dot, values);
   if (dot == Dot::kPairs) return Grouped(values, spans);
   float peak = 0;
   for (const float value : values) peak = std::max(peak, std::abs(value));
@@ -125,7 +131,8 @@ void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans
       if (!(error <= worst)) worst = std::isnan(error) ? INFINITY : error;
     }
   }
-  CHECK(worst < 2e-6);
+  // A split product leaves out that of the two rests, which are each under 2^-8 of their number.
+  CHECK(worst < (dot == Dot::kAmxSplit ? 0x1p-16 : 2e-6));
 }
 
 /// Multiples of 1/64 up to about 4, so that no rounding depends on whether it is fused.
@@ -158,6 +165,27 @@ TEST_CASE("Narrow products equal plain sums over the rounded operands", "[kernel
                  {taps, t.Choice(cols, 2 * width + 3, Levels()), nullptr,
                   joined ? epilogue : cu::Epilogue{}, t.Output(rows, cols)},
                  joined ? std::vector{2 * width, 3} : std::vector{width, width, 3});
+  });
+}
+
+// These weights are more than one group of panels, and these rows more than one block.
+TEST_CASE("Large int8 products on AMX equal those of VNNI, bit for bit", "[kernels][narrow]") {
+  OnEachDot([&](Dot dot) {
+    if (dot != Dot::kAmxInt8) return;
+    constexpr int32 kRows = 301, kWidth = 700, kCols = 530;
+    Trial t(true, false);
+    const CuView source = t.Random(kRows + 3, kWidth), weights = t.Random(kCols, 2 * kWidth);
+    std::vector<int32> later(kRows);
+    for (int32 r = 0; r < kRows; ++r) later[r] = r % 100 == 99 ? kNoRow : r + 3;
+    const std::array<MappedRows, 2> taps = {
+        {{source.RowRange(0, kRows)}, {source, t.Array(later)}}};
+    const auto product = [&](Dot with) {
+      CuMatrix out(kRows, kCols);
+      cpu::Multiply({taps, weights, nullptr, {}, out},
+                    cpu::NarrowWeights(weights, std::vector{kWidth, kWidth}, with));
+      return Vector(out.View().data, out.View().data + out.View().Size());
+    };
+    CHECK((product(dot) == product(Dot::kVnni)));
   });
 }
 
