@@ -19,7 +19,7 @@ skipped=77
 # Only the project's programs get the packed libraries.
 ours() { LD_LIBRARY_PATH=$build/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$@"; }
 bench() { ours "$build/tests/bench" "$@"; }
-skip() { echo "Skipped: $*" && exit $skipped; }
+skip() { echo "Skipped: $*" && exit "$skipped"; }
 
 # compare LABEL LEAST-DB: how far the error in gpu.txt lies below the values in cpu.txt.
 compare() {
@@ -57,7 +57,7 @@ stage_tools() {
     ours nnet-compute --frame-subsampling-factor=3 trained ark:feats.txt "ark,t:${gpu%:*}.txt"
   done
   compare "tdnnf-small after training" 50 || status=1
-  return $status
+  return "$status"
 }
 
 stage_tests() { ours "$build/tests/unit" --durations yes; }
