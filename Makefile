@@ -356,7 +356,10 @@ tidy: $(TIDY_TARGETS)
 $(BUILD)/include/nnetkit:
 	@mkdir -p $@ && ln -s $(abspath matrix cudamatrix nnet) $@
 
+# For all targets but one, Highway includes a kernel's file as if it were a system header.
+tidy/cudamatrix/cpu/%: TIDY_FLAGS := --system-headers
+
 $(TIDY_TARGETS): tidy/%: % | $(BUILD)/include/nnetkit
-	@clang-tidy-22 --quiet --config-file=.clang-tidy $* -- -I. -I$(BUILD)/include $(CXXFLAGS) \
-	  -DNNETKIT_VERSION='""' $(foreach p,CATCH CUDA $(FOUND_PARTS),$($(p)_CFLAGS)) \
+	@clang-tidy-22 --quiet --config-file=.clang-tidy $(TIDY_FLAGS) $* -- -I. -I$(BUILD)/include \
+	  $(CXXFLAGS) -DNNETKIT_VERSION='""' $(foreach p,CATCH CUDA $(FOUND_PARTS),$($(p)_CFLAGS)) \
 	  -fno-caret-diagnostics -Wno-deprecated-declarations

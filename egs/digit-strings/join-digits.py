@@ -25,7 +25,7 @@ def read_samples(path: Path) -> bytes:
         with wave.open(str(path)) as audio:
             if audio.getparams()[:3] != (1, 2, RATE):
                 sys.exit(f"{path}: expected one channel of 16 bits at {RATE} Hz")
-            samples = audio.readframes(audio.getnframes())
+            samples: bytes = audio.readframes(audio.getnframes())
             if len(samples) < 2 * audio.getnframes():
                 sys.exit(f"{path}: it is cut short")
             return samples
