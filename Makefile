@@ -338,9 +338,10 @@ wheel: python
 dist:
 	@mkdir -p $(BUILD)
 	@if [ -e .git ]; then git ls-files -z; \
-	else find . \( -path ./build -o -path ./$(BUILD) \) -prune -o ! -type d -printf '%P\0'; fi | \
-	  tar --null -T - --owner=0 --group=0 --transform 's|^|nnetkit-$(VERSION)/|S' \
-	    -czf $(BUILD)/nnetkit-$(VERSION).tar.gz
+	else find . \( -path ./build -o -path ./$(BUILD) \) -prune -o ! -type d -printf '%P\0'; \
+	fi >$(BUILD)/dist-files
+	@tar --null -T $(BUILD)/dist-files --owner=0 --group=0 --transform 's|^|nnetkit-$(VERSION)/|S' \
+	  -czf $(BUILD)/nnetkit-$(VERSION).tar.gz
 	@echo "Wrote $(BUILD)/nnetkit-$(VERSION).tar.gz"
 
 # ---- Linting ----

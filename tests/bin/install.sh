@@ -61,6 +61,7 @@ EOF
 }
 
 test_a_release_holds_the_sources_and_can_remake_itself() {
+  [[ ! -e $SOURCE/.git ]] || needs git
   run_make dist BUILD="$PWD/out"
   tar -xzf out/nnetkit-*.tar.gz
   cd nnetkit-* || return
