@@ -270,7 +270,7 @@ TEST_CASE("Tasks run at once, and may wait for earlier ones", "[threads]") {
   CHECK(std::is_sorted(order.begin(), order.end()));
 }
 
-TEST_CASE("A scope's threads serve its tasks, in a fork's child too", "[fork]") {
+TEST_CASE("A scope's threads serve its tasks, in a fork's child too", "[fork][fork]") {
   const ThreadScope scope({.num_threads = 3});
   // Ends only if three threads run at once.
   const auto meet = [] {
