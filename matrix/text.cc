@@ -27,7 +27,8 @@ std::errc FromChars(std::string_view text, T &value) {
 /// The widest type takes what the narrow one cannot: a float of 1e-60 is 0, and 1e3 is an integer.
 long double ParseWide(std::string_view text, std::string_view wanted) {
   long double value = 0;
-  const std::errc status = FromChars(text, value);
+  // For this type libstdc++ 12 may read on to the next zero byte, which a copy has at its end.
+  const std::errc status = FromChars(std::string(text), value);
   if (status == std::errc::result_out_of_range) Fail("{} is out of range", Quoted(text));
   if (status != std::errc()) FailNumber(text, wanted);
   return value;

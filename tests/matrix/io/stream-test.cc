@@ -1,8 +1,10 @@
 // Text, bytes, tokens and matrices.
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <catch2/catch.hpp>
 #include <cmath>
 #include <cstring>
@@ -10,6 +12,7 @@
 #include <random>
 
 #include "matrix/cores.h"
+#include "matrix/error.h"
 #include "matrix/io/compressed.h"
 #include "matrix/io/file.h"
 #include "matrix/text.h"
@@ -90,6 +93,26 @@ TEST_CASE("Ambiguous and impossible numbers are refused by name", "[text]") {
   for (const char *text : {"", "1.5", "nan", "+-1", "0x10", "12 3", "7a"}) {
     CHECK_THROWS_WITH(Parse<int32>(text), Contains("whole number"));
   }
+}
+
+TEST_CASE("A number is parsed without reading past its text", "[text]") {
+  // The text ends where unreadable memory begins.
+  const size_t page = sysconf(_SC_PAGESIZE);
+  void *pages = mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  REQUIRE(pages != MAP_FAILED);
+  char *end = static_cast<char *>(pages) + page;
+  REQUIRE(mprotect(end, page, PROT_NONE) == 0);
+  const auto at_end = [&](std::string_view text) {
+    std::ranges::copy(text, end - text.size());
+    return std::string_view(end - text.size(), text.size());
+  };
+  CHECK(Parse<int32>(at_end("1e3")) == 1000);
+  CHECK(std::isnan(Parse<float>(at_end("nan"))));
+  CHECK(std::isinf(Parse<double>(at_end("inf"))));
+  for (const char *text : {"nan", "nan(", "inf"}) {
+    CHECK_THROWS_AS(Parse<int32>(at_end(text)), Error);
+  }
+  munmap(pages, 2 * page);
 }
 
 TEST_CASE("Messages quote text safely and suggest the nearest word", "[text]") {
