@@ -97,3 +97,19 @@ test_an_error_in_the_ranks_ends_the_job() {
   sed -i 's/^u7 .*/u7 3/' labels
   fails 'utterance "u7"' ranks 2 nnet-train-mpi "${training[@]}" many.raw
 }
+
+# threads COMMAND...: how many threads the first rank takes, when no flag says.
+threads() {
+  "$@" --verbose=1 --num-epochs=1 0.raw ark:feats ark:labels many.raw 2>log
+  grep -Eo '[0-9]+ thread' log | cut -d ' ' -f 1
+}
+
+test_ranks_share_the_usable_cores() {
+  setup
+  needs taskset
+  usable=$(threads nnet-train)
+  first_core=$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)
+  equal "$(threads ranks 1 nnet-train-mpi)" "$usable"
+  equal "$(threads ranks 2 nnet-train-mpi)" $((usable > 1 ? usable / 2 : 1))
+  equal "$(threads ranks 1 taskset -c "$first_core" nnet-train-mpi)" 1
+}
