@@ -23,12 +23,10 @@ constexpr T DivideUp(T a, std::type_identity_t<T> b) {
 
 [[noreturn]] void FailRange(int64 first, int64 count, int64 size);
 
-/// Throws unless [first, first + count) lies within [0, size). A GPU's code cannot throw.
-constexpr void CheckRange([[maybe_unused]] int64 first, [[maybe_unused]] int64 count,
-                          [[maybe_unused]] int64 size) {
-#ifndef __CUDA_ARCH__
+/// Throws unless [first, first + count) lies within [0, size). Only the host can throw, so views
+/// are sliced before a kernel is launched.
+constexpr void CheckRange(int64 first, int64 count, int64 size) {
   if (first < 0 || count < 0 || count > size - first) FailRange(first, count, size);
-#endif
 }
 
 /// Tags that keep a view of one kind of memory from being passed for the other.
