@@ -5,7 +5,7 @@ VERSION := 0.2.0
 BUILD := build
 ifneq ($(filter-out dist clean fuzz,$(or $(MAKECMDGOALS),all)),)
   include $(BUILD)/config.mk
-  -include $(BUILD)/prefix.mk
+  include $(BUILD)/choices.mk
 endif
 
 # These and what they include are installed.
@@ -19,50 +19,62 @@ MAKEFLAGS += --no-builtin-rules
 all:
 
 sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.cc' -o -name '*.cu'))
-# Most of a file's time goes to its headers, so a folder's tools, its tests and its other files are
-# each compiled as one batch. SEPARATE=1 does without, which is quicker after an edit to one file.
-ALONE := $(if $(SEPARATE),%) %.cu cudamatrix/cpu/% cudamatrix/cuda/% nnet/component.cc \
-  bin/nnetkit.cc bin/nnet-make-feats.cc bin/nnet-train-mpi.cc bin/nnet-export-onnx.cc \
-  bin/capi/own-blas.cc tests/main.cc tests/bench/peak.cc tests/cudamatrix/emulator.cc \
-  tests/scratch.cc tests/examples/% tests/stand-in/kernels.cc
-kind_of = $(if $(filter bin/nnet-%,$(1)),tools,$(if $(filter %-test.cc,$(1)),tests,rest))
-unit_of = $(if $(filter $(ALONE),$(1)),$(1),$(dir $(1))$(call kind_of,$(1)).batch)
-objects = $(sort $(foreach s,$(1),$(BUILD)/obj/$(call unit_of,$(s)).o))
 # Starts a recipe line: makes the target's folder, and prints one short line.
-step = $(if $(V),,@echo '  $(1)' $(2);) mkdir -p $(@D);
-link = $(call step,LINK,$@) $(CXX) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(1) $(LDLIBS) -o $@
+announce = $(if $(V),,@echo '  $(1)' $(2);) mkdir -p $(@D);
+link = $(call announce,LINK,$@) $(CXX) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(1) $(LDLIBS) -o $@
 
 # ---- What belongs where ----
 
-# A part that needs a further library is a program of its own. Of the parts, only the features are
-# in libnnetkit too.
+ALL_SOURCES := $(call sources,matrix cudamatrix nnet speech bindings bin tests)
+under = $(filter $(addsuffix /%,$(1)),$(ALL_SOURCES))
+
+# A part needs a further library, so its tools are in a program of their own, nnetkit-PROGRAM.
 PARTS := AUDIO MPI ONNX
-AUDIO_TOOL := make-feats
-AUDIO_FOLDER := matrix/features
-MPI_TOOL := train-mpi
-MPI_FOLDER := nnet/mpi
-ONNX_TOOL := export-onnx
-ONNX_FOLDER := nnet/onnx
-part_main = $(wildcard bin/nnet-$($(1)_TOOL).cc)
-part_tested = $(call sources,$($(1)_FOLDER) tests/$($(1)_FOLDER))
-FOUND_PARTS := $(foreach p,$(PARTS),$(if $(and $(HAVE_$(p)),$(call part_main,$(p))),$(p)))
-PART_SOURCES := $(foreach p,$(PARTS),$(call part_main,$(p)) $(call part_tested,$(p)))
+AUDIO_PROGRAM := audio
+AUDIO_TOOLS := make-feats
+AUDIO_FOLDERS := matrix/features speech
+MPI_PROGRAM := train-mpi
+MPI_TOOLS := train-mpi
+MPI_FOLDERS := nnet/mpi
+ONNX_PROGRAM := export-onnx
+ONNX_TOOLS := export-onnx
+ONNX_FOLDERS := nnet/onnx
+FOUND_PARTS := $(foreach p,$(PARTS),$(if $(HAVE_$(p)),$(p)))
+part_tools = $(wildcard bin/nnetkit-$($(1)_PROGRAM).cc) $($(1)_TOOLS:%=bin/nnet-%.cc)
+part_code = $(call under,$($(1)_FOLDERS))
+part_tests = $(call under,$($(1)_FOLDERS:%=tests/%))
+part_sources = $(call part_tools,$(1)) $(call part_code,$(1)) $(call part_tests,$(1))
+PART_SOURCES := $(foreach p,$(PARTS),$(call part_sources,$(p)))
 
-ALL_SOURCES := $(call sources,matrix cudamatrix nnet bin tests)
 NO_CUDA := cudamatrix/cuda/absent.cc
-CUDA_SOURCES := $(filter-out $(NO_CUDA),$(filter %.cu cudamatrix/cuda/%,$(ALL_SOURCES)))
-SOURCES := $(filter-out $(PART_SOURCES) \
-  $(if $(HAVE_CUDA),$(NO_CUDA),$(CUDA_SOURCES) tests/stand-in/%),$(ALL_SOURCES))
+CUDA_SOURCES := $(filter-out $(NO_CUDA),$(call under,cudamatrix/cuda))
+UNUSED_BACK_END := $(if $(HAVE_CUDA),$(NO_CUDA),$(CUDA_SOURCES) $(call under,tests/stand-in))
+SOURCES := $(filter-out $(PART_SOURCES) $(UNUSED_BACK_END),$(ALL_SOURCES))
 
-LIBRARY_SOURCES := $(filter-out bin/% tests/%,$(SOURCES))
+# The audio comes last, so that no program takes it in, and needs its libraries, for a template.
+LIBRARY_SOURCES := $(filter matrix/% cudamatrix/% nnet/%,$(SOURCES))
+LIBRARY_AUDIO_SOURCES := $(if $(HAVE_AUDIO),$(call part_code,AUDIO))
 TOOL_SOURCES := $(filter bin/nnet-%,$(SOURCES))
-C_SOURCES := $(filter bin/capi/%,$(SOURCES))
-PLUMBING_SOURCES := $(filter-out bin/nnet% $(C_SOURCES),$(filter bin/%,$(SOURCES)))
-BENCH_SOURCES := $(filter tests/bench/%,$(SOURCES))
+PLUMBING_SOURCES := $(filter-out bin/nnet%,$(call under,bin))
+OWN_BLAS_SOURCE := bindings/c/own-blas.cc
+C_SOURCES := $(filter-out $(OWN_BLAS_SOURCE),$(call under,bindings/c))
+BENCH_SOURCES := $(call under,tests/bench)
 TEST_SOURCES := $(filter tests/main.cc %-test.cc,$(SOURCES)) \
-  $(foreach p,$(FOUND_PARTS),$(call part_tested,$(p)))
-TEST_SUPPORT_SOURCES := $(filter-out tests/main.cc %-test.cc $(BENCH_SOURCES) tests/fuzz/% \
-  tests/examples/% tests/stand-in/%,$(filter tests/%,$(SOURCES)))
+  $(foreach p,$(FOUND_PARTS),$(call part_tests,$(p))) \
+  $(foreach p,$(filter MPI ONNX,$(FOUND_PARTS)),$(call part_code,$(p)))
+TEST_PROGRAMS := tests/main.cc %-test.cc tests/bench/% tests/fuzz/% tests/examples/% tests/stand-in/%
+TEST_SUPPORT_SOURCES := $(filter-out $(TEST_PROGRAMS) $(PART_SOURCES),$(call under,tests))
+
+# Each file is compiled by itself, unless ./configure --batches was given. Most of a file's time goes
+# to its headers, so a clean build is quicker if a folder's tools, its tests and its other files are
+# each compiled as one batch. The files of a batch must not share a private name.
+UNBATCHED := $(if $(USE_BATCHES),,%) %.cu cudamatrix/cpu/% cudamatrix/cuda/% \
+  nnet/components/base/component.cc bin/nnetkit.cc $(foreach p,$(PARTS),$(call part_tools,$(p))) \
+  $(OWN_BLAS_SOURCE) tests/main.cc tests/bench/peak.cc tests/cudamatrix/emulator.cc \
+  tests/scratch.cc tests/examples/% tests/stand-in/kernels.cc
+kind_of = $(if $(filter bin/nnet-%,$(1)),tools,$(if $(filter %-test.cc,$(1)),tests,rest))
+unit_of = $(if $(filter $(UNBATCHED),$(1)),$(1),$(dir $(1))$(call kind_of,$(1)).batch)
+objects = $(sort $(foreach s,$(1),$(BUILD)/obj/$(call unit_of,$(s)).o))
 
 LIBRARY := $(BUILD)/lib/libnnetkit.a
 # The C interface has the features in it, so it needs their libraries.
@@ -71,10 +83,10 @@ SHARED_LIBRARY := $(BUILD)/lib/libnnetkit.so.$(VERSION)
 SHARED_LINKS := $(if $(HAVE_AUDIO),$(BUILD)/lib/$(SONAME) $(BUILD)/lib/libnnetkit.so)
 PLUMBING := $(BUILD)/obj/plumbing.a
 TEST_SUPPORT := $(BUILD)/obj/test-support.a
-PART_TOOLS := $(foreach p,$(FOUND_PARTS),$($(p)_TOOL))
-PROGRAMS := $(BUILD)/bin/nnetkit $(PART_TOOLS:%=$(BUILD)/bin/nnetkit-%)
+PART_PROGRAMS := $(foreach p,$(FOUND_PARTS),nnetkit-$($(p)_PROGRAM))
+PROGRAMS := $(addprefix $(BUILD)/bin/,nnetkit $(PART_PROGRAMS))
 TOOL_LINKS := $(TOOL_SOURCES:%.cc=$(BUILD)/%) $(BUILD)/bin/nnet-latgen-faster-parallel
-PART_LINKS := $(PART_TOOLS:%=$(BUILD)/bin/nnet-%)
+PART_LINKS := $(foreach p,$(FOUND_PARTS),$($(p)_TOOLS:%=$(BUILD)/bin/nnet-%))
 
 # The tools that can stand in for Kaldi's, under its names, in the folder of `nnetkit kaldi-path`.
 TWINS := align-compiled am-adjust-priors am-copy am-info am-init average chain-compute-prob \
@@ -83,32 +95,33 @@ TWINS := align-compiled am-adjust-priors am-copy am-info am-init average chain-c
 KALDI_LINKS := $(patsubst $(BUILD)/bin/nnet-%,$(BUILD)/libexec/nnetkit/nnet3-%, \
   $(filter $(TWINS:%=$(BUILD)/bin/nnet-%),$(TOOL_LINKS)))
 
-all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS) $(KALDI_LINKS) $(SHARED_LINKS)
+all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS) $(KALDI_LINKS) $(SHARED_LINKS) \
+  $(BUILD)/compile_commands.json
 
 # ---- Compiling and linking ----
 
-$(BUILD)/config.mk:
+$(BUILD)/config.mk $(BUILD)/choices.mk:
 	$(error Run ./configure first)
 
-$(call objects,$(filter-out $(BENCH_SOURCES),$(filter tests/%,$(ALL_SOURCES)))): CXXFLAGS += -O0
+$(call objects,$(filter-out $(BENCH_SOURCES),$(call under,tests))): CXXFLAGS += -O0
 $(call objects,$(addprefix tests/cudamatrix/,emulator.cc trial.cc)): CXXFLAGS += -O1
 $(BUILD)/obj/tests/%: CXXFLAGS += $(CATCH_CFLAGS)
 $(BUILD)/obj/cudamatrix/cuda/%: CXXFLAGS += $(CUDA_CFLAGS)
 # Kaldi's bytes need each product rounded, and on Arm64 the compiler would fuse it with a sum.
 $(call objects,matrix/io/compressed.cc): CXXFLAGS += -ffp-contract=off
-$(call objects,bin/options.cc bin/capi/boundary.cc): CXXFLAGS += -DNNETKIT_VERSION='"$(VERSION)"'
-$(call objects,bin/options.cc bin/capi/boundary.cc): Makefile
+$(call objects,bin/command-line.cc bindings/c/boundary.cc): CXXFLAGS += -DNNETKIT_VERSION='"$(VERSION)"'
+$(call objects,bin/command-line.cc bindings/c/boundary.cc): Makefile
 
 # Highway includes our headers from its own, which makes them system headers that -MMD leaves out.
 DEPEND := -MMD
 $(BUILD)/obj/cudamatrix/cpu/%: DEPEND := -MD
 
 $(BUILD)/obj/%.cc.o: %.cc $(BUILD)/config.mk
-	$(call step,CXX ,$<) $(CXX) -I. $(CXXFLAGS) $(DEPEND) -MP -c $< -o $@
+	$(call announce,CXX ,$<) $(CXX) -I. $(CXXFLAGS) $(DEPEND) -MP -c $< -o $@
 
 # GCC takes an included file for a header, and warns of its private types.
 BATCH_FLAGS := -Wno-subobject-linkage -Wno-unknown-warning-option
-BATCHED := $(filter-out $(ALONE),$(ALL_SOURCES))
+BATCHED := $(filter-out $(UNBATCHED),$(ALL_SOURCES))
 BATCHES := $(patsubst %.o,%.cc,$(call objects,$(BATCHED)))
 $(foreach s,$(BATCHED),$(eval $(BUILD)/obj/$(call unit_of,$(s)).cc: MEMBERS += $(s)))
 .PHONY: always
@@ -117,39 +130,40 @@ $(BATCHES): always
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 $(BATCHES:.cc=.o): $(BUILD)/obj/%.batch.o: $(BUILD)/obj/%.batch.cc $(BUILD)/config.mk
-	$(call step,CXX ,$*) $(CXX) -I. $(CXXFLAGS) $(BATCH_FLAGS) -MMD -MP -c $< -o $@
+	$(call announce,CXX ,$*) $(CXX) -I. $(CXXFLAGS) $(BATCH_FLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/config.mk
-	$(call step,NVCC,$<) $(NVCC) -I. $(NVCCFLAGS) -MMD -MP -MF $(@:.o=.d) -c $< -o $@
+	$(call announce,NVCC,$<) $(NVCC) -I. $(NVCCFLAGS) -MMD -MP -MF $(@:.o=.d) -c $< -o $@
 
-# The features come last, so that no program takes them in, and needs their libraries, for a template.
-$(LIBRARY): $(call objects,$(LIBRARY_SOURCES)) \
-  $(if $(HAVE_AUDIO),$(call objects,$(call sources,$(AUDIO_FOLDER))))
+$(LIBRARY) $(PLUMBING) $(TEST_SUPPORT): $(BUILD)/choices.mk
+$(LIBRARY): $(call objects,$(LIBRARY_SOURCES)) $(call objects,$(LIBRARY_AUDIO_SOURCES))
 $(PLUMBING): $(call objects,$(PLUMBING_SOURCES))
 $(TEST_SUPPORT): $(call objects,$(TEST_SUPPORT_SOURCES))
 $(LIBRARY) $(PLUMBING) $(TEST_SUPPORT):
-	$(call step,AR  ,$@) rm -f $@ && $(AR) qcs $@ $^
+	$(call announce,AR  ,$@) rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
 
 $(BUILD)/bin/nnetkit: $(call objects,bin/nnetkit.cc $(TOOL_SOURCES)) $(PLUMBING) $(LIBRARY)
 	$(call link)
 
 # We set OpenBLAS to one thread. A copy of our own leaves that of the host program, or NumPy, alone.
 OWN_BLAS = $(wildcard $(shell $(CXX) -print-file-name=libopenblas.a))
-SHARED_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script,bin/capi/exports.map,--as-needed \
-  $(if $(OWN_BLAS),$(OWN_BLAS) $(call objects,bin/capi/own-blas.cc) -l:libgfortran.so.5) $(AUDIO_LIBS)
+SHARED_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script,bindings/c/exports.map,--as-needed \
+  $(if $(OWN_BLAS),$(OWN_BLAS) $(call objects,$(OWN_BLAS_SOURCE)) -l:libgfortran.so.5) $(AUDIO_LIBS)
 
-$(SHARED_LIBRARY): $(call objects,$(filter-out %/own-blas.cc,$(C_SOURCES))) $(PLUMBING) $(LIBRARY) \
-  bin/capi/exports.map | $(call objects,bin/capi/own-blas.cc)
+$(SHARED_LIBRARY): $(call objects,$(C_SOURCES)) $(PLUMBING) $(LIBRARY) \
+  bindings/c/exports.map | $(call objects,$(OWN_BLAS_SOURCE))
 	$(call link,$(SHARED_LDFLAGS))
 
 $(SHARED_LINKS): | $(SHARED_LIBRARY)
 	@ln -sf $(notdir $(SHARED_LIBRARY)) $@
 
 define part_rules
-$(call objects,$(call part_main,$(1)) $(call part_tested,$(1))): CXXFLAGS += $($(1)_CFLAGS)
-$(BUILD)/bin/nnetkit-$($(1)_TOOL): \
-  $(call objects,$(call part_main,$(1)) $(call sources,$($(1)_FOLDER))) $(PLUMBING) $(LIBRARY)
+$(call objects,$(call part_sources,$(1))): CXXFLAGS += $($(1)_CFLAGS)
+$(BUILD)/bin/nnetkit-$($(1)_PROGRAM): $(call objects,$(call part_tools,$(1)) $(call part_code,$(1))) \
+  $(PLUMBING) $(LIBRARY)
 	$$(call link,$($(1)_LIBS))
+$($(1)_TOOLS:%=$(BUILD)/bin/nnet-%): $(BUILD)/bin/nnetkit-$($(1)_PROGRAM)
+	@ln -sf $$(<F) $$@
 endef
 $(foreach p,$(FOUND_PARTS),$(eval $(call part_rules,$(p))))
 
@@ -159,8 +173,14 @@ $(TOOL_LINKS): | $(BUILD)/bin/nnetkit
 $(KALDI_LINKS): | $(BUILD)/bin/nnetkit
 	@mkdir -p $(@D) && ln -sf ../../bin/nnetkit $@
 
-$(PART_LINKS): $(BUILD)/bin/nnet-%: | $(BUILD)/bin/nnetkit-%
-	@ln -sf nnetkit-$* $@
+# For editors and other tools that parse the sources: one command that suits every file.
+ANY_FILE_FLAGS = -I. $(CXXFLAGS) $(foreach p,CATCH CUDA $(FOUND_PARTS),$($(p)_CFLAGS))
+PARSED_SOURCES := $(filter %.cc,$(SOURCES) $(foreach p,$(FOUND_PARTS),$(call part_sources,$(p))))
+compile_command = {"directory": "$(CURDIR)", "file": "$(1)", \
+  "command": "$(CXX) $(ANY_FILE_FLAGS) -DNNETKIT_VERSION='\"\"' -c $(1)"}
+COMMA := ,
+$(BUILD)/compile_commands.json: $(BUILD)/config.mk Makefile $(sort $(dir $(PARSED_SOURCES)))
+	$(file >$@,[$(subst } {,}$(COMMA) {,$(foreach s,$(PARSED_SOURCES),$(call compile_command,$(s))))])
 
 -include $(patsubst %.o,%.d,$(call objects,$(ALL_SOURCES)))
 
@@ -184,7 +204,7 @@ $(BUILD)/obj/tests/stand-in/%: CXXFLAGS += $(CUDA_CFLAGS)
 .PHONY: stand-in
 stand-in: all $(STAND_IN)/bin/nnetkit
 	@cp -Pf $(TOOL_LINKS) $(PART_LINKS) $(STAND_IN)/bin
-	@for tool in $(PART_TOOLS); do ln -sf ../../bin/nnetkit-$$tool $(STAND_IN)/bin; done
+	@for program in $(PART_PROGRAMS); do ln -sf ../../bin/$$program $(STAND_IN)/bin; done
 
 $(STAND_IN)/bin/nnetkit: $(call objects,bin/nnetkit.cc $(TOOL_SOURCES))
 $(STAND_IN)/tests/unit: $(call objects,$(TEST_SOURCES)) $(TEST_SUPPORT)
@@ -210,7 +230,7 @@ $(BUILD)/tests/fuzz: $(call objects,$(filter tests/fuzz/%,$(SOURCES))) $(LIBRARY
 	$(call link,$(FUZZ_LDFLAGS) $(AUDIO_LIBS))
 
 fuzz:
-	@./configure --build-dir=$(BUILD)/fuzz --use-cuda=no CXX='$(FUZZ_CXX)' CXXFLAGS=-O1 LDFLAGS= \
+	@./configure --build-dir=$(BUILD)/fuzz --batches --use-cuda=no CXX='$(FUZZ_CXX)' CXXFLAGS=-O1 LDFLAGS= \
 	  --sanitize=fuzzer-no-link,address,undefined >/dev/null
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz $(BUILD)/fuzz/tests/fuzz
 	@tests/fuzz/run.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
@@ -298,7 +318,7 @@ ifdef HAVE_AUDIO
 	$(file >$(BUILD)/lib/nnetkit-c.pc,$(C_PKG_CONFIG_FILE))
 	@install -m 644 -t "$(ROOT)/lib" $(SHARED_LIBRARY) && cp -Pf $(SHARED_LINKS) "$(ROOT)/lib"
 	@install -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/lib/nnetkit-c.pc
-	@install -D -m 644 -t "$(ROOT)/include" bin/capi/nnetkit.h
+	@install -D -m 644 -t "$(ROOT)/include" bindings/c/nnetkit.h
 endif
 	@set -e; for header in $(INSTALLED_HEADERS); do \
 	  sed 's|^#include "|&nnetkit/|' $$header >$(BUILD)/lib/header; \
@@ -306,9 +326,9 @@ endif
 	done
 	@set -e; for link in $(TOOL_LINKS) $(PART_LINKS); do \
 	  name=$${link##*/}; path="$(ROOT)/bin/$$name"; \
-	  if [ ! -e "$$path" ] && [ ! -L "$$path" ]; then cp -P $$link "$$path"; \
-	  elif [ "$$(readlink "$$path")" != "$$(readlink $$link)" ]; then \
-	    echo "$$path is another package's; run ours as \"nnetkit $${name#nnet-}\""; \
+	  if [ ! -e "$$path" ] && [ ! -L "$$path" ] || readlink "$$path" | grep -Eqx 'nnetkit(-[a-z-]+)?'; \
+	  then cp -Pf --remove-destination $$link "$$path"; \
+	  else echo "$$path is another package's; run ours as \"nnetkit $${name#nnet-}\""; \
 	  fi; \
 	done
 	@echo "Installed nnetkit $(VERSION) in $(ROOT)"
@@ -321,10 +341,10 @@ PACKAGE_PROGRAMS := $(filter-out %-mpi,$(PROGRAMS))
 python: $(if $(HAVE_AUDIO),$(SHARED_LIBRARY) $(PACKAGE_PROGRAMS))
 	$(if $(HAVE_AUDIO),,$(error The Python package needs libsndfile1-dev and libkissfft-dev))
 	@rm -rf $(PACKAGE) && mkdir -p $(PACKAGE)/bin $(PACKAGE)/libexec/nnetkit
-	@cp python/nnetkit/*.py python/nnetkit/py.typed $(PACKAGE)
+	@cp bindings/python/nnetkit/*.py bindings/python/nnetkit/py.typed $(PACKAGE)
 	@cp $(SHARED_LIBRARY) $(PACKAGE)/$(SONAME) && cp $(PACKAGE_PROGRAMS) $(PACKAGE)/bin
 	@for name in $(notdir $(KALDI_LINKS)); do \
-	  install python/kaldi-name.sh $(PACKAGE)/libexec/nnetkit/$$name; \
+	  install bindings/python/kaldi-name.sh $(PACKAGE)/libexec/nnetkit/$$name; \
 	done
 
 # PYTHON needs pip and auditwheel, which needs patchelf.
@@ -346,21 +366,19 @@ dist:
 
 # ---- Linting ----
 
-TIDY_SOURCES := $(filter %.cc,$(SOURCES) $(NO_CUDA)) \
-  $(foreach p,$(FOUND_PARTS),$(call part_main,$(p)) $(call part_tested,$(p)))
-TIDY_TARGETS := $(addprefix tidy/,$(sort $(filter $(ALONE),$(TIDY_SOURCES)) \
+TIDY_SOURCES := $(PARSED_SOURCES) $(NO_CUDA)
+TIDY_TARGETS := $(addprefix tidy/,$(sort $(filter $(UNBATCHED),$(TIDY_SOURCES)) \
   $(filter $(BATCHES),$(patsubst %.o,%.cc,$(call objects,$(TIDY_SOURCES))))))
 .PHONY: tidy $(TIDY_TARGETS)
 tidy: $(TIDY_TARGETS)
 
 # The examples include headers as they are installed.
 $(BUILD)/include/nnetkit:
-	@mkdir -p $@ && ln -s $(abspath matrix cudamatrix nnet) $@
+	@mkdir -p $@ && ln -s $(abspath matrix cudamatrix nnet speech) $@
 
 # For all targets but one, Highway includes a kernel's file as if it were a system header.
 tidy/cudamatrix/cpu/%: TIDY_FLAGS := --system-headers
 
 $(TIDY_TARGETS): tidy/%: % | $(BUILD)/include/nnetkit
-	@clang-tidy-22 --quiet --config-file=.clang-tidy $(TIDY_FLAGS) $* -- -I. -I$(BUILD)/include \
-	  $(CXXFLAGS) -DNNETKIT_VERSION='""' $(foreach p,CATCH CUDA $(FOUND_PARTS),$($(p)_CFLAGS)) \
-	  -fno-caret-diagnostics -Wno-deprecated-declarations
+	@clang-tidy-22 --quiet --config-file=.clang-tidy $(TIDY_FLAGS) $* -- $(ANY_FILE_FLAGS) \
+	  -I$(BUILD)/include -DNNETKIT_VERSION='""' -fno-caret-diagnostics -Wno-deprecated-declarations

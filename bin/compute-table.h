@@ -8,7 +8,7 @@
 
 #include "bin/device-flags.h"
 #include "matrix/in-order.h"
-#include "nnet/compute/engine.h"
+#include "nnet/inference/engine.h"
 
 namespace nnetkit {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bin/options.h"
+#include "bin/command-line.h"
 #include "cudamatrix/device.h"
 
 namespace nnetkit {

@@ -2,7 +2,7 @@
 
 #include "matrix/error.h"
 #include "matrix/io/input.h"
-#include "nnet/edits.h"
+#include "nnet/model/edits.h"
 
 namespace nnetkit {
 namespace {

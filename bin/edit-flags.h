@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "bin/options.h"
+#include "bin/command-line.h"
 #include "nnet/nnet.h"
 
 namespace nnetkit {

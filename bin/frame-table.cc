@@ -1,7 +1,7 @@
 #include "bin/frame-table.h"
 
 #include "bin/model-flags.h"
-#include "nnet/compute/frame-outputs.h"
+#include "nnet/inference/frame-outputs.h"
 
 namespace nnetkit {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "bin/options.h"
+#include "bin/command-line.h"
 
 namespace nnetkit {
 

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "bin/options.h"
+#include "bin/command-line.h"
 
 namespace nnetkit {
 

@@ -2,7 +2,7 @@
 
 // The flags of a prepared model's options, for the tools and the C interface alike.
 
-#include "bin/options.h"
+#include "bin/command-line.h"
 #include "nnet/prepared-model.h"
 
 namespace nnetkit {

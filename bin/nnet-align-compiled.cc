@@ -15,8 +15,9 @@ void NnetAlignCompiled(CommandLine &command) {
   decoder.PassSwitches({"careful"}, false);
   command.Flag("write-per-frame-acoustic-loglikes", per_frame, Role::kTableOut,
                "Left to Kaldi's own tool");
-  std::vector<std::string> arguments = command.ParseList(
-      {"MODEL", "GRAPHS-RSPECIFIER", "FEATS-RSPECIFIER", "ALIGNMENTS-WSPECIFIER", "[SCORES-OUT]"});
+  std::vector<std::string> arguments =
+      command.ParseList({FileIn("MODEL"), TableIn("GRAPHS-RSPECIFIER"), TableIn("FEATS-RSPECIFIER"),
+                         TableOut("ALIGNMENTS-WSPECIFIER"), FileOrTableOut("[SCORES-OUT]")});
   if (!per_frame.empty()) HandOverToKaldi(command, "--write-per-frame-acoustic-loglikes");
 
   // The aligner looks each graph up once, and need not keep it.

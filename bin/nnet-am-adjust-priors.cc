@@ -1,7 +1,7 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/io/table-values.h"
-#include "nnet/acoustic-model.h"
+#include "nnet/model/acoustic-model.h"
 
 namespace nnetkit {
 
@@ -11,7 +11,8 @@ void NnetAmAdjustPriors(CommandLine &command) {
                    "final.mdl counts.vec final.mdl");
   command.Flag("binary", binary, "Write the model in binary");
   command.Ignore({"prior-floor"});
-  const auto [in, counts_file, out] = command.Parse("MODEL-IN", "COUNTS", "MODEL-OUT");
+  const auto [in, counts_file, out] =
+      command.Parse(Rewritten(FileIn("MODEL-IN")), FileIn("COUNTS"), FileOut("MODEL-OUT"));
 
   AcousticModel model = AcousticModel::Read(in);
   Input input(counts_file);

@@ -1,7 +1,7 @@
 #include "bin/edit-flags.h"
 #include "bin/kaldi-names.h"
 #include "bin/tools.h"
-#include "nnet/acoustic-model.h"
+#include "nnet/model/acoustic-model.h"
 
 namespace nnetkit {
 
@@ -19,7 +19,7 @@ void NnetAmCopy(CommandLine &command) {
                "Before any edit, replace the network by this one");
   command.Flag("convert-repeated-to-block", to_block, "Left to Kaldi's own tool");
   edits.Register(command);
-  const auto [in, out] = command.Parse("MODEL-IN", "MODEL-OUT");
+  const auto [in, out] = command.Parse(Rewritten(FileIn("MODEL-IN")), FileOut("MODEL-OUT"));
   if (to_block) HandOverToKaldi(command, "--convert-repeated-to-block");
 
   AcousticModel model = AcousticModel::Read(in);

@@ -1,13 +1,13 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
-#include "nnet/acoustic-model.h"
+#include "nnet/model/acoustic-model.h"
 
 namespace nnetkit {
 
 void NnetAmInfo(CommandLine &command) {
   command.Describe("Prints a .mdl's dimensions and priors, and then what nnet-info does.",
                    "final.mdl");
-  const std::string path = command.Parse("MODEL")[0];
+  const std::string path = command.Parse(FileIn("MODEL"))[0];
 
   const AcousticModel model = AcousticModel::Read(path);
   Print(InContext(path, [&] { return model.Info(); }));

@@ -2,8 +2,8 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/log.h"
-#include "nnet/acoustic-model.h"
-#include "nnet/transition-model.h"
+#include "nnet/fst/transition-model.h"
+#include "nnet/model/acoustic-model.h"
 
 namespace nnetkit {
 
@@ -13,7 +13,8 @@ void NnetAmInit(CommandLine &command) {
                    "0.trans_mdl 0.raw 0.mdl");
   command.Flag("binary", binary, "Write the model in binary");
   const auto [tree, transitions, in, out] =
-      command.Parse("[TREE]", "TRANSITION-MODEL-IN", "MODEL-IN", "MODEL-OUT");
+      command.Parse(FileIn("[TREE]"), Rewritten(FileIn("TRANSITION-MODEL-IN")),
+                    Rewritten(FileIn("MODEL-IN")), FileOut("MODEL-OUT"));
   if (!tree.empty()) HandOverToKaldi(command, "a tree and a topology");
 
   AcousticModel model = {.parts = ReadTransitionModelFile(transitions)};

@@ -4,8 +4,8 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
-#include "nnet/edits.h"
-#include "nnet/model-file.h"
+#include "nnet/model/edits.h"
+#include "nnet/model/model-file.h"
 
 namespace nnetkit {
 namespace {
@@ -31,7 +31,8 @@ void NnetAverage(CommandLine &command) {
   command.Flag("weights", weight_list, Role::kText,
                "One for each model, between colons; scaled to sum to 1");
   command.Ignore({"num-threads"});
-  const std::vector<std::string> models = command.ParseList({"MODEL-IN...", "MODEL-OUT"});
+  const std::vector<std::string> models =
+      command.ParseList({Rewritten(FileIn("MODEL-IN...")), FileOut("MODEL-OUT")});
 
   const Vector weights =
       InContext("--weights", [&] { return NormalizedWeights(weight_list, models.size() - 1); });

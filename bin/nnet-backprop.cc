@@ -4,8 +4,8 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
-#include "nnet/compute/engine.h"
 #include "nnet/compute/optimize.h"
+#include "nnet/inference/engine.h"
 
 namespace nnetkit {
 namespace {
@@ -116,7 +116,8 @@ void NnetBackprop(CommandLine &command) {
   command.Flag("model-out", model_out, Role::kFileOut,
                "Where to write the model, with the stored statistics");
   const auto [model, feats, out_deriv, in_deriv] =
-      command.Parse("MODEL", "FEATS-RSPECIFIER", "OUT-DERIV-RSPECIFIER", "IN-DERIV-WSPECIFIER");
+      command.Parse(FileIn("MODEL"), TableIn("FEATS-RSPECIFIER"), TableIn("OUT-DERIV-RSPECIFIER"),
+                    TableOut("IN-DERIV-WSPECIFIER"));
   request.in_deriv = in_deriv;
 
   device.Select(command);

@@ -3,7 +3,7 @@
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "nnet/compute/seeds.h"
-#include "nnet/model-file.h"
+#include "nnet/model/model-file.h"
 
 namespace nnetkit {
 
@@ -18,7 +18,8 @@ void NnetChainComputeProb(CommandLine &command) {
                "Use the stored statistics, and not each minibatch's");
   command.Flag("dropout-test-mode", dropout_test_mode, "Turn dropout off");
   command.Ignore({"compute-accuracy", "compute-per-dim-accuracy"});
-  const auto [in, den_fst, examples] = command.Parse("MODEL", "DEN-FST", "EXAMPLES-RSPECIFIER");
+  const auto [in, den_fst, examples] =
+      command.Parse(FileIn("MODEL"), FileIn("DEN-FST"), TableIn("EXAMPLES-RSPECIFIER"));
 
   flags.Complete(command);
   Nnet nnet = ReadModel(in).nnet;

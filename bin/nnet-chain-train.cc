@@ -5,7 +5,7 @@
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "nnet/compute/seeds.h"
-#include "nnet/model-file.h"
+#include "nnet/model/model-file.h"
 #include "nnet/train/optimizer.h"
 
 namespace nnetkit {
@@ -79,7 +79,8 @@ void NnetChainTrain(CommandLine &command) {
       "--xent-regularize=0.1 --leaky-hmm-coefficient=0.1 1.raw den.fst ark:merged.cegs 2.raw");
   flags.Register(command);
   const auto [in, den_fst, examples, out] =
-      command.Parse("MODEL-IN", "DEN-FST", "EXAMPLES-RSPECIFIER", "MODEL-OUT");
+      command.Parse(Rewritten(FileIn("MODEL-IN")), FileIn("DEN-FST"),
+                    TableIn("EXAMPLES-RSPECIFIER"), FileOut("MODEL-OUT"));
 
   flags.Complete(command);
   flags.optimizer.self_repair = flags.store_stats;

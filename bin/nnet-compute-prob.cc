@@ -4,7 +4,7 @@
 #include "bin/progress.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
-#include "nnet/compute/engine.h"
+#include "nnet/inference/engine.h"
 #include "nnet/train/class-names.h"
 #include "nnet/train/trainer.h"
 
@@ -48,7 +48,7 @@ void NnetComputeProb(CommandLine &command) {
   flags.RegisterTargets(command);
   command.Flag("confusion", show_confusion, "Print the confusion matrix first");
   const auto [in, features, targets] =
-      command.Parse("MODEL", "FEATS-RSPECIFIER", "TARGETS-RSPECIFIER");
+      command.Parse(FileIn("MODEL"), TableIn("FEATS-RSPECIFIER"), TableIn("TARGETS-RSPECIFIER"));
 
   flags.CheckTargetFlags(command);
   RefuseUnless(!flags.HasTranscripts() || !show_confusion,

@@ -9,7 +9,8 @@ void NnetCompute(CommandLine &command) {
                    "--frame-subsampling-factor=3 final.mdl scp:feats.scp ark:out.ark");
   table.Register(command);
   table.RegisterPostProcessing(command);
-  const auto [model, from, to] = command.Parse("MODEL", "FEATS-RSPECIFIER", "MATRIX-WSPECIFIER");
+  const auto [model, from, to] =
+      command.Parse(FileIn("MODEL"), TableIn("FEATS-RSPECIFIER"), TableOut("MATRIX-WSPECIFIER"));
 
   table.Open(command, model, from);
   table.ComputeInto(to);

@@ -66,7 +66,8 @@ void NnetCopyFeats(CommandLine &command) {
   command.Flag("binary", binary, "Write a single matrix in binary; a table takes ark,t: for text");
   command.Flag("vectors", vectors,
                "Take a text table's [ 1 2 ] as a vector, not as a matrix of one row");
-  const auto [from, to] = command.Parse("FEATS-IN", "FEATS-OUT");
+  const auto [from, to] =
+      command.Parse(Rewritten(FileOrTableIn("FEATS-IN")), FileOrTableOut("FEATS-OUT"));
 
   if (IsSpecifier(from) || IsSpecifier(to)) {
     CopyTable(from, to, shard, vectors, options);

@@ -1,7 +1,7 @@
 #include "bin/edit-flags.h"
 #include "bin/tools.h"
-#include "nnet/model-file.h"
-#include "nnet/storage.h"
+#include "nnet/model/model-file.h"
+#include "nnet/model/storage.h"
 
 namespace nnetkit {
 
@@ -15,7 +15,7 @@ void NnetCopy(CommandLine &command) {
   command.Flag("store", store, Role::kText,
                "Write the weights as int8, float16 or float32; a .mdl then stays one");
   edits.Register(command);
-  const auto [in, out] = command.Parse("MODEL-IN", "MODEL-OUT");
+  const auto [in, out] = command.Parse(Rewritten(FileIn("MODEL-IN")), FileOut("MODEL-OUT"));
 
   Model model = ReadModel(in);
   edits.Apply(EditFlags::kScaleThenEdit, model.nnet);

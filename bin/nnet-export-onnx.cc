@@ -1,8 +1,8 @@
-#include "bin/options.h"
+#include "bin/command-line.h"
 #include "matrix/error.h"
 #include "matrix/io/output.h"
 #include "nnet/limits.h"
-#include "nnet/model-file.h"
+#include "nnet/model/model-file.h"
 #include "nnet/onnx/export.h"
 
 namespace nnetkit {
@@ -19,7 +19,7 @@ void NnetExportOnnx(CommandLine &command) {
                "Give one vector for each utterance, as nnet-xvector-compute does");
   command.Flag("min-chunk-size", options.min_chunk_size, 0, kMaxTimeOffset,
                "With --xvector, a shorter input is padded to this many frames");
-  const auto [model, onnx] = command.Parse("MODEL", "OUT.onnx");
+  const auto [model, onnx] = command.Parse(FileIn("MODEL"), FileOut("OUT.onnx"));
   if (options.xvector && options.frame_subsampling_factor != 1)
     Fail("--frame-subsampling-factor does not go with --xvector");
   if (!options.xvector && command.Given("min-chunk-size")) Fail("--min-chunk-size needs --xvector");

@@ -1,7 +1,7 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
-#include "nnet/describe.h"
-#include "nnet/model-file.h"
+#include "nnet/model/describe.h"
+#include "nnet/model/model-file.h"
 
 namespace nnetkit {
 
@@ -9,7 +9,7 @@ void NnetInfo(CommandLine &command) {
   bool dot = false;
   command.Describe("Prints a model's context, size, nodes and components.", "final.mdl");
   command.Flag("dot", dot, "Print the graph for Graphviz instead");
-  const std::string model = command.Parse("MODEL")[0];
+  const std::string model = command.Parse(FileIn("MODEL"))[0];
 
   const Nnet nnet = ReadModel(model).nnet;
   Print(InContext(model, [&] { return dot ? Dot(nnet) : Info(nnet); }));

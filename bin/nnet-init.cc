@@ -1,8 +1,8 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/io/input.h"
-#include "nnet/edits.h"
-#include "nnet/model-file.h"
+#include "nnet/model/edits.h"
+#include "nnet/model/model-file.h"
 #include "nnet/xconfig/xconfig.h"
 
 namespace nnetkit {
@@ -18,7 +18,8 @@ void NnetInit(CommandLine &command) {
   command.Flag("srand", seed, "The seed of the initial parameters");
   command.Flag("ref", ref, "Random matrices in place of an xconfig's files, as in ref.config");
   command.Flag("expand", expand, "Write the xconfig's plain config, in place of a model");
-  const auto [existing, config, out] = command.Parse("[MODEL-IN]", "CONFIG", "MODEL-OUT");
+  const auto [existing, config, out] =
+      command.Parse(Rewritten(FileIn("[MODEL-IN]")), FileIn("CONFIG"), FileOut("MODEL-OUT"));
 
   Nnet nnet = existing.empty() ? Nnet() : ReadModel(existing).nnet;
   if (ref || expand) {

@@ -16,9 +16,11 @@ void NnetLatgenFaster(CommandLine &command) {
   decoder.PassSwitches({"allow-partial", "minimize"}, false);
   decoder.PassSwitches({"determinize-lattice", "phone-determinize", "word-determinize"}, true);
   if (parallel) decoder.PassValues({"num-threads-total"});
-  decoder.Run(command.ParseList({"MODEL", "GRAPH", "FEATS-RSPECIFIER", "LATTICE-WSPECIFIER",
-                                 "[WORDS-OUT]", "[ALIGNMENTS-OUT]"}),
-              parallel);
+  decoder.Run(
+      command.ParseList({FileIn("MODEL"), FileOrTableIn("GRAPH"), TableIn("FEATS-RSPECIFIER"),
+                         TableOut("LATTICE-WSPECIFIER"), FileOrTableOut("[WORDS-OUT]"),
+                         FileOrTableOut("[ALIGNMENTS-OUT]")}),
+      parallel);
 }
 
 }  // namespace nnetkit

@@ -1,7 +1,8 @@
-#include "bin/feature-flags.h"
 #include "bin/feature-writer.h"
 #include "bin/progress.h"
+#include "bin/tools.h"
 #include "matrix/error.h"
+#include "matrix/features/feature-flags.h"
 #include "matrix/features/pipeline.h"
 
 namespace nnetkit {
@@ -37,6 +38,8 @@ void CheckSpeakers(const PipelineOptions &options) {
   }
 }
 
+}  // namespace
+
 void NnetMakeFeats(CommandLine &command) {
   PipelineOptions options;
   FeatureWriterOptions writer_options;
@@ -50,7 +53,7 @@ void NnetMakeFeats(CommandLine &command) {
   writer_options.Register(command);
   command.Flag("write-utt2dur", utt2dur, Role::kTableOut,
                "A wspecifier for the seconds of each utterance");
-  const auto [wavs, feats] = command.Parse("WAV-RSPECIFIER", "FEATS-WSPECIFIER");
+  const auto [wavs, feats] = command.Parse(TableIn("WAV-RSPECIFIER"), TableOut("FEATS-WSPECIFIER"));
 
   options.features = features.Options(command);
   CheckSpeakers(options);
@@ -74,9 +77,4 @@ void NnetMakeFeats(CommandLine &command) {
   progress.Finish(segments.empty() ? wavs : segments, options.shard.index > 1);
 }
 
-}  // namespace
 }  // namespace nnetkit
-
-int main(int argc, char **argv) {
-  return nnetkit::RunTool("nnet-make-feats", nnetkit::NnetMakeFeats, argc, argv);
-}

@@ -2,7 +2,7 @@
 #include "bin/tools.h"
 #include "cudamatrix/kernels.h"
 #include "nnet/chain/ctc.h"
-#include "nnet/compute/engine.h"
+#include "nnet/inference/engine.h"
 #include "nnet/train/class-names.h"
 
 namespace nnetkit {
@@ -19,7 +19,7 @@ void NnetTranscribe(CommandLine &command) {
                "The tokens' names; 0 is the blank");
   command.Flag("output-node", flags.loss.output_node, Role::kText,
                "The node that has the tokens' scores");
-  const auto [in, features] = command.Parse("MODEL", "FEATS-RSPECIFIER");
+  const auto [in, features] = command.Parse(FileIn("MODEL"), TableIn("FEATS-RSPECIFIER"));
 
   RefuseUnless(flags.examples.chunk_size == 0,
                "cannot act: a transcript is for its whole utterance", command, {"chunk-size"});

@@ -3,7 +3,7 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "nnet/compute/optimize.h"
-#include "nnet/model-file.h"
+#include "nnet/model/model-file.h"
 #include "nnet/train/renew-stats.h"
 
 namespace nnetkit {
@@ -20,7 +20,8 @@ void NnetUpdateStats(CommandLine &command) {
   command.Flag("output-node", output_node, Role::kText,
                "Update the statistics that this node depends on");
   command.Flag("binary", binary, "Write a raw network in binary; a .mdl keeps its form");
-  const auto [in, features, out] = command.Parse("MODEL-IN", "FEATS-RSPECIFIER", "MODEL-OUT");
+  const auto [in, features, out] = command.Parse(Rewritten(FileIn("MODEL-IN")),
+                                                 TableIn("FEATS-RSPECIFIER"), FileOut("MODEL-OUT"));
 
   flags.device.Select(command);
   Model model = ReadModel(in);

@@ -2,7 +2,7 @@
 #include "bin/model-flags.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
-#include "nnet/compute/xvectors.h"
+#include "nnet/inference/xvectors.h"
 
 namespace nnetkit {
 
@@ -17,7 +17,8 @@ void NnetXvectorCompute(CommandLine &command) {
                   "extra-left-context", "extra-left-context-initial", "extra-right-context",
                   "extra-right-context-final", "frame-subsampling-factor", "frames-per-chunk",
                   "use-shortcut"});
-  const auto [model, from, to] = command.Parse("MODEL", "FEATS-RSPECIFIER", "VECTOR-WSPECIFIER");
+  const auto [model, from, to] =
+      command.Parse(FileIn("MODEL"), TableIn("FEATS-RSPECIFIER"), TableOut("VECTOR-WSPECIFIER"));
 
   const std::unique_ptr<Engine> loaded = flags.Load(command, model);
   const Engine &engine = *loaded;

@@ -12,8 +12,9 @@ namespace {
 
 struct Tool {
   std::string_view name;
-  void (*run)(CommandLine &);  ///< Null for a program of its own, nnetkit-NAME.
+  void (*run)(CommandLine &);
   std::string_view summary;
+  std::string_view program;  ///< If `run` is null, the tool is in the program nnetkit-PROGRAM.
 };
 
 constexpr auto kTools = std::to_array<Tool>({
@@ -39,9 +40,9 @@ constexpr auto kTools = std::to_array<Tool>({
     {"latgen-faster-parallel", NnetLatgenFaster, "the same, searching on several threads"},
     {"align-compiled", NnetAlignCompiled, "align, with Kaldi's search"},
     {"copy-feats", NnetCopyFeats, "copy, convert or compress features"},
-    {"make-feats", nullptr, "compute filterbank or MFCC features from audio"},
-    {"train-mpi", nullptr, "train on several processes, under mpirun"},
-    {"export-onnx", nullptr, "write a model as ONNX"},
+    {"make-feats", nullptr, "compute filterbank or MFCC features from audio", "audio"},
+    {"train-mpi", nullptr, "train on several processes, under mpirun", "train-mpi"},
+    {"export-onnx", nullptr, "write a model as ONNX", "export-onnx"},
 });
 
 constexpr std::string_view kPrefix = "nnet-";
@@ -64,7 +65,9 @@ const Tool *FindTool(std::string_view name) {
 }
 
 [[noreturn]] void RunSeparateProgram(const Tool &tool, char **argv) {
-  const std::string path = ProgramFolder() / fmt::format("nnetkit-{}", tool.name);
+  const std::string path = ProgramFolder() / fmt::format("nnetkit-{}", tool.program);
+  std::string name = fmt::format("{}{}", kPrefix, tool.name);
+  argv[0] = name.data();
   execv(path.c_str(), argv);
   Fail("{} was not built; ./configure names the libraries that it needs", tool.name);
 }

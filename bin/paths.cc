@@ -27,19 +27,18 @@ void CheckWritable(const std::string &path, bool replaced_whole) {
 
 }  // namespace
 
-void PathCheck::Add(std::string_view label, const std::string &text, Role role,
-                    std::string_view subject) {
+void PathCheck::Add(std::string_view label, const std::string &text, Role role, bool in_place) {
   if (role == Role::kText) return;
   InContext(label, [&] {
-    if (role == Role::kFileIn) return AddInput(label, text, subject);
-    if (role == Role::kFileOut) return AddOutput(label, text, role, subject);
+    if (role == Role::kFileIn) return AddInput(label, text, in_place);
+    if (role == Role::kFileOut) return AddOutput(label, text, role, in_place);
     const bool writes = role == Role::kTableOut;
     const Specifier table = writes ? Specifier::ForWriting(text) : Specifier::ForReading(text);
     // An scp that is written to, alone, is read: it lists the files to write.
-    if (table.archive.empty()) return AddInput(label, table.script, "");
-    if (!writes) return AddInput(label, table.archive, "");
-    AddOutput(label, table.archive, role, "");
-    if (!table.script.empty()) AddOutput("its scp", table.script, role, "");
+    if (table.archive.empty()) return AddInput(label, table.script, false);
+    if (!writes) return AddInput(label, table.archive, false);
+    AddOutput(label, table.archive, role, false);
+    if (!table.script.empty()) AddOutput("its scp", table.script, role, false);
   });
 }
 
@@ -54,8 +53,7 @@ std::optional<PathCheck::Place> PathCheck::Locate(const std::string &path) {
   return Place({info.st_dev, info.st_ino}, target.substr(folder.size()));
 }
 
-void PathCheck::AddInput(std::string_view label, const std::string &rxfilename,
-                         std::string_view subject) {
+void PathCheck::AddInput(std::string_view label, const std::string &rxfilename, bool in_place) {
   const InputName name(rxfilename);
   if (name.kind == InputName::kCommand) return;
   const bool standard = name.kind == InputName::kStandard;
@@ -63,16 +61,16 @@ void PathCheck::AddInput(std::string_view label, const std::string &rxfilename,
     Fail("standard input can be read only once, and {} takes it", reader_of_standard_input_);
   }
   if (standard) reader_of_standard_input_ = label;
-  if (name.offset > 0) subject = "";
+  if (name.offset > 0) in_place = false;
   const std::string path = standard ? "/dev/stdin" : name.target;
   const std::optional<Place> place = Locate(path);
   if (!place) return;
-  Record({std::string(label), path, std::string(subject), false, *place});
-  if (subject.empty()) inputs_.Add(path);
+  Record({std::string(label), path, in_place, false, *place});
+  if (!in_place) inputs_.Add(path);
 }
 
 void PathCheck::AddOutput(std::string_view label, const std::string &wxfilename, Role role,
-                          std::string_view subject) {
+                          bool in_place) {
   const std::string name(Trim(wxfilename));
   if (name.empty()) Fail("the name of an output file is empty");
   if (name.ends_with('|')) {
@@ -83,8 +81,8 @@ void PathCheck::AddOutput(std::string_view label, const std::string &wxfilename,
   const std::string path = standard ? "/dev/stdout" : name;
   if (!standard) CheckWritable(path, role == Role::kFileOut);
   if (const std::optional<Place> place = Locate(path)) {
-    Record({std::string(label), standard ? "standard output" : path,
-            std::string(standard ? "" : subject), true, *place});
+    Record({std::string(label), standard ? "standard output" : path, in_place && !standard, true,
+            *place});
   }
   outputs_.Add(path);
 }
@@ -95,7 +93,7 @@ void PathCheck::Record(Use use) {
     if (use.writes && other.writes) {
       Fail("it and {} are the same file, {}", other.label, use.name);
     }
-    if (!use.subject.empty() && use.subject == other.subject) continue;
+    if (use.in_place && other.in_place) continue;
     Fail("will not overwrite {}: it is also an input, and {} names it too",
          use.writes ? use.name : other.name, other.label);
   }

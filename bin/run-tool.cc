@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <new>
 
-#include "bin/options.h"
+#include "bin/command-line.h"
 #include "matrix/error.h"
 #include "matrix/io/output.h"
 #include "matrix/io/replacement.h"

@@ -1,9 +1,8 @@
 #pragma once
 
-// The tools inside the program `nnetkit`. Each is defined in bin/nnet-NAME.cc and listed in
-// bin/nnetkit.cc.
+// The tools. Each is defined in bin/nnet-NAME.cc, and listed in bin/nnetkit.cc.
 
-#include "bin/options.h"
+#include "bin/command-line.h"
 
 namespace nnetkit {
 
@@ -28,5 +27,9 @@ void NnetTrain(CommandLine &command);
 void NnetTranscribe(CommandLine &command);
 void NnetUpdateStats(CommandLine &command);
 void NnetXvectorCompute(CommandLine &command);
+
+// These need the audio libraries, so they are listed in bin/nnetkit-audio.cc too, and in the
+// Makefile's AUDIO_TOOLS.
+void NnetMakeFeats(CommandLine &command);
 
 }  // namespace nnetkit

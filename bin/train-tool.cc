@@ -9,7 +9,7 @@
 #include "matrix/io/output.h"
 #include "matrix/text.h"
 #include "nnet/compute/optimize.h"
-#include "nnet/model-file.h"
+#include "nnet/model/model-file.h"
 #include "nnet/train/trainer.h"
 
 namespace nnetkit {
@@ -108,7 +108,8 @@ void Train(CommandLine &command, std::string_view summary, const JoinCluster &jo
       "--num-epochs=20 --valid-feats=scp:valid.scp 0.raw scp:train.scp ark:labels final.raw");
   flags.Register(command);
   const auto [in, features, targets, out] =
-      command.Parse("MODEL-IN", "FEATS-RSPECIFIER", "TARGETS-RSPECIFIER", "MODEL-OUT");
+      command.Parse(Rewritten(FileIn("MODEL-IN")), TableIn("FEATS-RSPECIFIER"),
+                    TableIn("TARGETS-RSPECIFIER"), FileOut("MODEL-OUT"));
   flags.Complete(command, out);
 
   const Cluster &cluster = join(flags.device);

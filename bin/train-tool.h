@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "bin/options.h"
+#include "bin/command-line.h"
 #include "cudamatrix/device.h"
 #include "nnet/train/cluster.h"
 

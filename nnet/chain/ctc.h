@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "nnet/chain/fst.h"
+#include "nnet/fst/fst.h"
 
 namespace nnetkit {
 

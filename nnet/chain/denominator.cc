@@ -6,7 +6,7 @@
 
 #include "cudamatrix/kernels.h"
 #include "matrix/error.h"
-#include "nnet/chain/fst-operations.h"
+#include "nnet/fst/fst-operations.h"
 
 namespace nnetkit {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "nnet/chain/arc-groups.h"
-#include "nnet/chain/fst.h"
+#include "nnet/fst/fst.h"
 
 namespace nnetkit {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "matrix/matrix.h"
-#include "nnet/chain/fst.h"
 #include "nnet/compute/frame-set.h"
+#include "nnet/fst/fst.h"
 
 namespace nnetkit {
 

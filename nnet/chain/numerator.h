@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cudamatrix/cu-view.h"
-#include "nnet/chain/fst.h"
+#include "nnet/fst/fst.h"
 
 namespace nnetkit {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "nnet/components/common.h"
-#include "nnet/convolution.h"
-#include "nnet/stored-weights.h"
+#include "nnet/components/convolution.h"
+#include "nnet/components/stored-weights.h"
 
 namespace nnetkit {
 

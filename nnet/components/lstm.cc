@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "nnet/components/base/summary.h"
 #include "nnet/components/common.h"
 #include "nnet/components/self-repair.h"
-#include "nnet/summary.h"
 
 namespace nnetkit {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "nnet/components/common.h"
-#include "nnet/pools-moments.h"
+#include "nnet/components/pools-moments.h"
 
 namespace nnetkit {
 namespace {

@@ -14,8 +14,8 @@
 
 #include "cudamatrix/kernels/product.h"
 #include "nnet/component.h"
+#include "nnet/components/convolution.h"
 #include "nnet/compute/time-map.h"
-#include "nnet/convolution.h"
 
 namespace nnetkit {
 

@@ -6,8 +6,8 @@
 
 #include "matrix/error.h"
 #include "nnet/compute/context.h"
-#include "nnet/compute/engine.h"
 #include "nnet/compute/optimize.h"
+#include "nnet/inference/engine.h"
 #include "nnet/onnx/layers.h"
 #include "nnet/onnx/timing.h"
 

@@ -3,7 +3,7 @@
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
-#include "nnet/model-file.h"
+#include "nnet/model/model-file.h"
 
 namespace nnetkit {
 namespace {

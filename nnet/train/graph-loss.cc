@@ -3,8 +3,8 @@
 #include "matrix/error.h"
 #include "matrix/io/table.h"
 #include "matrix/text.h"
-#include "nnet/chain/fst-operations.h"
 #include "nnet/chain/mmi.h"
+#include "nnet/fst/fst-operations.h"
 
 namespace nnetkit {
 namespace {

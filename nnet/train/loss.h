@@ -10,10 +10,10 @@
 
 #include "nnet/chain/mmi-options.h"
 #include "nnet/compute/executor.h"
-#include "nnet/model-file.h"
+#include "nnet/fst/transition-model.h"
+#include "nnet/model/model-file.h"
 #include "nnet/train/checksum.h"
 #include "nnet/train/cluster.h"
-#include "nnet/transition-model.h"
 
 namespace nnetkit {
 

@@ -8,8 +8,8 @@
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
 #include "nnet/compute/graph.h"
-#include "nnet/edits.h"
 #include "nnet/limits.h"
+#include "nnet/model/edits.h"
 #include "nnet/xconfig/layer.h"
 
 namespace nnetkit {

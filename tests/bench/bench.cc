@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "bin/options.h"
+#include "bin/command-line.h"
 #include "cudamatrix/backend.h"
 #include "matrix/threads.h"
 

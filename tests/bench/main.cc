@@ -1,4 +1,4 @@
-#include "bin/options.h"
+#include "bin/command-line.h"
 #include "cudamatrix/device.h"
 #include "matrix/error.h"
 #include "tests/bench/bench.h"

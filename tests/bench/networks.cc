@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "cudamatrix/device.h"
-#include "nnet/compute/frame-outputs.h"
 #include "nnet/compute/optimize.h"
-#include "nnet/compute/stream-state.h"
+#include "nnet/inference/frame-outputs.h"
+#include "nnet/inference/stream-state.h"
 #include "nnet/train/optimizer.h"
 #include "tests/bench/bench.h"
 #include "tests/bench/configs.h"

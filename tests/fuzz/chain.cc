@@ -2,9 +2,9 @@
 
 #include "matrix/io/table.h"
 #include "matrix/io/token-stream.h"
-#include "nnet/chain/fst-operations.h"
+#include "nnet/fst/fst-operations.h"
+#include "nnet/fst/transition-model.h"
 #include "nnet/train/chain-runner.h"
-#include "nnet/transition-model.h"
 #include "tests/fuzz/sandbox.h"
 #include "tests/fuzz/targets.h"
 

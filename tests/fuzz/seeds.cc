@@ -3,7 +3,7 @@
 #include "matrix/io/table-values.h"
 #include "nnet/components/affine.h"
 #include "nnet/config-line.h"
-#include "nnet/model-file.h"
+#include "nnet/model/model-file.h"
 #include "nnet/train/checkpoint.h"
 #include "tests/fuzz/sandbox.h"
 #include "tests/fuzz/targets.h"

@@ -11,7 +11,7 @@
 #include "matrix/io/specifier.h"
 #include "matrix/io/table.h"
 #include "matrix/io/token-stream.h"
-#include "nnet/compute/frame-outputs.h"
+#include "nnet/inference/frame-outputs.h"
 #include "nnet/train/checkpoint.h"
 #include "nnet/xconfig/xconfig.h"
 #include "tests/fuzz/sandbox.h"

@@ -8,7 +8,7 @@
 #include "matrix/io/input.h"
 #include "tests/nnet/component-runner.h"
 
-#include "nnet/model-file.h"
+#include "nnet/model/model-file.h"
 #include "tests/scratch.h"
 
 namespace nnetkit::test {

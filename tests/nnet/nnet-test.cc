@@ -4,10 +4,10 @@
 
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
-#include "nnet/describe.h"
-#include "nnet/edits.h"
 #include "nnet/limits.h"
-#include "nnet/model-file.h"
+#include "nnet/model/describe.h"
+#include "nnet/model/edits.h"
+#include "nnet/model/model-file.h"
 #include "tests/nnet/networks.h"
 #include "tests/scratch.h"
 

@@ -7,8 +7,8 @@
 #include "matrix/io/input.h"
 #include "matrix/threads.h"
 #include "nnet/chain/ctc.h"
-#include "nnet/chain/fst-operations.h"
 #include "nnet/chain/mmi.h"
+#include "nnet/fst/fst-operations.h"
 #include "tests/backends.h"
 #include "tests/nnet/networks.h"
 

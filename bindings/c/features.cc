@@ -1,0 +1,46 @@
+#include "bindings/c/boundary.h"
+#include "matrix/features/feature-flags.h"
+
+using namespace nnetkit;
+using namespace nnetkit::capi;
+
+struct nnetkit_feature_stream {
+  FeatureStream stream;
+};
+
+namespace {
+
+FeatureOptions ParseFeatureFlags(const char *const *words) {
+  Flags command(words);
+  FeatureFlags flags;
+  flags.Register(command);
+  // A recipe's mfcc.conf may say how to read audio files too.
+  command.Ignore({"allow-downsample", "allow-upsample", "channel", "min-duration"});
+  command.Parse();
+  return flags.Options(command);
+}
+
+}  // namespace
+
+nnetkit_status nnetkit_features(const float *samples, size_t count, const char *const *flags,
+                                nnetkit_matrix *features) {
+  return Status(
+      [&] { HandOut(ComputeFeatures(List(samples, count), ParseFeatureFlags(flags)), features); });
+}
+
+nnetkit_status nnetkit_feature_stream_new(const char *const *flags,
+                                          nnetkit_feature_stream **stream) {
+  return Status([&] { New(stream, FeatureStream(ParseFeatureFlags(flags))); });
+}
+
+void nnetkit_feature_stream_free(nnetkit_feature_stream *stream) { delete stream; }
+
+nnetkit_status nnetkit_feature_stream_accept(nnetkit_feature_stream *stream, const float *samples,
+                                             size_t count, nnetkit_matrix *features) {
+  return Status([&] { HandOut(Deref(stream).stream.Accept(List(samples, count)), features); });
+}
+
+nnetkit_status nnetkit_feature_stream_finish(nnetkit_feature_stream *stream,
+                                             nnetkit_matrix *features) {
+  return Status([&] { HandOut(Deref(stream).stream.Finish(), features); });
+}

@@ -1,0 +1,116 @@
+#include "matrix/features/feature-flags.h"
+
+#include <cfloat>
+
+#include "matrix/error.h"
+
+namespace nnetkit {
+namespace {
+
+void RegisterFrames(FlagSet &flags, FeatureOptions &options) {
+  using enum WindowType;
+  flags.Flag("dither", options.dither, 0, FLT_MAX, "Deviation of the noise added to samples");
+  flags.Flag("srand", options.seed, "Seed of the dither");
+  flags.Flag("sample-frequency", options.sample_frequency, 1, 1e7, "Of the audio (Hz)");
+  flags.Flag("frame-length", options.frame_length, "In ms");
+  flags.Flag("frame-shift", options.frame_shift, "In ms");
+  flags.Flag("snip-edges", options.snip_edges, "Only frames that fit; else mirror the ends");
+  flags.Flag("remove-dc-offset", options.remove_dc_offset, "Subtract each frame's mean");
+  flags.Flag("preemphasis-coefficient", options.preemphasis, 0, 1, "c in x[i] - c x[i-1]");
+  flags.Choice("window-type", options.window,
+               {{"povey", kPovey},
+                {"hamming", kHamming},
+                {"hanning", kHanning},
+                {"rectangular", kRectangular},
+                {"sine", kSine},
+                {"blackman", kBlackman}},
+               "The window");
+  flags.Flag("blackman-coeff", options.blackman_coeff, "The constant term of that window");
+  flags.Flag("round-to-power-of-two", options.round_to_power_of_two, "Pad frames for the FFT");
+}
+
+void RegisterSpectrum(FlagSet &flags, FeatureOptions &options) {
+  flags.Choice("type", options.type, {{"fbank", FeatureType::kFbank}, {"mfcc", FeatureType::kMfcc}},
+               "The features");
+  flags.Flag("num-mel-bins", options.mel.num_bins, "Number of mel filters");
+  flags.Flag("low-freq", options.mel.low_freq, "Lower end of the filters (Hz)");
+  flags.Flag("high-freq", options.mel.high_freq, "Upper end (Hz); up to 0, counted from Nyquist");
+  flags.Flag("vtln-warp", options.vtln_warp, "VTLN warp factor");
+  flags.Flag("vtln-low", options.mel.vtln_low, "Lower knee of the VTLN warp (Hz)");
+  flags.Flag("vtln-high", options.mel.vtln_high, "Upper knee (Hz); below 0, counted from Nyquist");
+  flags.Flag("raw-energy", options.raw_energy, "Take the energy before pre-emphasis and window");
+  flags.Flag("energy-floor", options.energy_floor, "Least energy, before the logarithm");
+  flags.Flag("htk-compat", options.htk_compat, "Put energy, or C0 times sqrt(2), last");
+  flags.Flag("use-power", options.use_power, "fbank: filter power, not magnitude");
+  flags.Flag("use-log-fbank", options.use_log_fbank, "fbank: take the logarithm");
+  flags.Flag("num-ceps", options.num_ceps, "mfcc: number of cepstra, with C0");
+  flags.Flag("cepstral-lifter", options.cepstral_lifter, "mfcc: Q of the lifter; 0 for none");
+}
+
+void RegisterNormalization(FlagSet &flags, FeatureOptions &options) {
+  using enum CmvnScope;
+  flags.Choice(
+      "cmvn", options.cmvn,
+      {{"none", kNone}, {"utterance", kUtterance}, {"speaker", kSpeaker}, {"sliding", kSliding}},
+      "Subtract the mean of");
+  flags.Flag("norm-vars", options.norm_vars, "With --cmvn, also divide by the deviation");
+  flags.Flag("cmn-window", options.cmn_window.frames, 1, INT32_MAX,
+             "sliding: frames in the window");
+  flags.Flag("min-cmn-window", options.cmn_window.min_frames, 1, INT32_MAX,
+             "sliding: frames in the first windows, if not centred");
+  flags.Flag("center", options.cmn_window.center, "sliding: centre the window on the frame");
+}
+
+void RegisterVad(FlagSet &flags, VadOptions &options) {
+  flags.Flag("vad-energy-threshold", options.energy_threshold,
+             "A frame is loud above this log energy");
+  flags.Flag("vad-energy-mean-scale", options.energy_mean_scale, 0, FLT_MAX,
+             "The share of the mean log energy that is added to the threshold");
+  flags.Flag("vad-frames-context", options.frames_context, 0, INT32_MAX,
+             "Frames on each side that vote");
+  flags.Flag("vad-proportion-threshold", options.proportion_threshold, 0, 1,
+             "The share of them that must be loud");
+}
+
+}  // namespace
+
+void FeatureFlags::Register(FlagSet &flags) {
+  RegisterFrames(flags, options_);
+  RegisterSpectrum(flags, options_);
+  RegisterNormalization(flags, options_);
+  RegisterVad(flags, vad_options_);
+  flags.Flag("use-energy", use_energy_,
+             "fbank: add log energy. mfcc, where the default is true: put it in place of C0");
+  flags.Flag("subtract-mean", subtract_mean_, "The same as --cmvn=utterance");
+  flags.Flag("vad", vad_, "After normalising, keep only the voiced frames");
+  flags.Choice("output-format", kaldi_format_, {{"kaldi", true}}, "HTK files are not written");
+  flags.Ignore({"debug-mel", "max-feature-vectors"});
+}
+
+FeatureOptions FeatureFlags::Options(const FlagSet &flags) const {
+  FeatureOptions options = options_;
+  if (flags.Given("use-energy")) options.use_energy = use_energy_;
+  if (vad_) options.vad = vad_options_;
+  if (subtract_mean_) {
+    if (options.cmvn != CmvnScope::kNone) Fail("give --subtract-mean or --cmvn, not both");
+    options.cmvn = CmvnScope::kUtterance;
+  }
+
+  const auto needs = [&](std::initializer_list<const char *> names, bool met, const char *what) {
+    for (const char *flag : names) {
+      if (!met && flags.Given(flag)) Fail("--{} needs {}", flag, what);
+    }
+  };
+  const bool mfcc = options.type == FeatureType::kMfcc;
+  needs({"num-ceps", "cepstral-lifter"}, mfcc, "--type=mfcc");
+  needs({"use-power", "use-log-fbank"}, !mfcc, "--type=fbank");
+  needs({"cmn-window", "min-cmn-window", "center"}, options.cmvn == CmvnScope::kSliding,
+        "--cmvn=sliding");
+  needs({"norm-vars"}, !options.norm_vars || options.cmvn != CmvnScope::kNone, "--cmvn");
+  needs({"vad-energy-threshold", "vad-energy-mean-scale", "vad-frames-context",
+         "vad-proportion-threshold"},
+        vad_, "--vad");
+  return options;
+}
+
+}  // namespace nnetkit

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "matrix/features/features.h"
+#include "matrix/options/flag-set.h"
+
+namespace nnetkit {
+
+/// The flags that say how samples become features.
+class FeatureFlags {
+ public:
+  void Register(FlagSet &flags);
+  /// Once the flags are set. Refuses a flag that would do nothing, which is more likely a forgotten
+  /// one.
+  FeatureOptions Options(const FlagSet &flags) const;
+
+ private:
+  FeatureOptions options_;
+  bool use_energy_ = false;
+  bool subtract_mean_ = false;
+  bool vad_ = false;
+  VadOptions vad_options_;
+  bool kaldi_format_ = true;
+};
+
+}  // namespace nnetkit

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cudamatrix/active-device.h"
+#include "nnet/compute/runner.h"
+#include "nnet/inference/spares.h"
+#include "nnet/inference/stream-moves.h"
+#include "nnet/model/model-file.h"
+#include "nnet/prepared-model.h"
+
+namespace nnetkit {
+
+struct Utterance {
+  ConstMatrixView features;
+  ConstMatrixView ivectors;  ///< None, one row, or one for each period.
+};
+
+/// Rows of output that the host can read.
+class HostRows {
+ public:
+  explicit HostRows(Matrix matrix) : matrix_(std::move(matrix)) {}
+  /// On the CPU it shares the value. It holds no memory of a GPU.
+  explicit HostRows(const Value &value)
+      : owner_(value.owner), view_(ShareWithHost(value.view, owner_)) {}
+
+  ConstMatrixView View() const { return owner_ ? view_ : matrix_.View(); }
+  Matrix TakeAll() && { return owner_ ? Matrix(view_) : std::move(matrix_); }
+
+ private:
+  Matrix matrix_;
+  std::shared_ptr<const void> owner_;
+  ConstMatrixView view_;
+};
+
+/// A model, optimised for inference, behind all the front ends. It never changes.
+class Engine {
+ public:
+  /// It keeps the active device, which must be the one that holds `model`.
+  Engine(Model model, ComputeOptions options);
+
+  const Device &GetDevice() const { return device_; }
+  const Graph &GetGraph() const { return graph_; }
+  const ComputeOptions &Options() const { return options_; }
+  int32 InputDim() const { return input_dim_; }
+  int32 IvectorDim() const;
+
+  /// Input frames that make a good minibatch.
+  int32 BatchFrames() const { return batch_frames_; }
+
+  /// The pieces' outputs, end to end, from as many minibatches as they need. `owners` says which
+  /// utterance each piece is of, and that number is the one in a SequenceError.
+  HostRows Run(std::span<const Piece> pieces, std::span<const int32> owners) const;
+
+  /// Throws, with the reason, if the model cannot stream.
+  const StreamMoves &Moves() const;
+  /// One minibatch of streams.
+  Value Continue(std::span<const Piece> pieces, const Runner::Demands &demands, Carry &carry) const;
+
+  /// How many plans it has had to make for streams.
+  int64 NumPlansMade() const { return plans_made_; }
+
+ private:
+  /// Applies the priors, the acoustic scale and the exponential.
+  Value PostProcess(Value output) const;
+  Value RunBatch(Runner &runner, std::span<const Piece> pieces,
+                 std::span<const int32> owners) const;
+  HostRows RunInBatches(Runner &runner, std::span<const Piece> pieces,
+                        std::span<const int32> owners, int64 batch_frames) const;
+
+  Device device_;
+  Model model_;
+  ComputeOptions options_;
+  Graph graph_;
+  int32 input_dim_;
+  int32 batch_frames_ = 0;
+  CuVector log_priors_;
+  CuVector acoustic_scales_;
+  /// Of a minibatch, with the context of its pieces. It falls when memory runs out.
+  mutable std::atomic<int64> most_frames_;
+  Spares<Runner> runners_;
+  mutable std::atomic<int64> plans_made_ = 0;
+  mutable std::mutex moves_mutex_;
+  mutable std::optional<StreamMoves> moves_;
+};
+
+/// Warns of each component that the graph needs statistics of, and that has none.
+void WarnOfMissingStats(const Nnet &nnet, const Graph &graph);
+
+}  // namespace nnetkit

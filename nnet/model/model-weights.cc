@@ -1,0 +1,95 @@
+#include "nnet/model-weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "cudamatrix/active-device.h"
+#include "matrix/error.h"
+#include "matrix/text.h"
+#include "nnet/model/model-file.h"
+
+namespace nnetkit {
+
+struct ModelWeights::State {
+  explicit State(const std::string &rxfilename) : model(ReadModel(rxfilename)) {
+    for (int32 c = 0; c < model.nnet.NumComponents(); ++c) {
+      Component &component = model.nnet.GetComponent(c);
+      if ((component.Properties() & kUpdatable) == 0) continue;
+      const std::vector<CuView> own_views = component.Parameters();
+      for (size_t p = 0; const NamedParameter &own : component.NamedParameters()) {
+        const std::string name = model.nnet.ComponentName(c) + "." + own.name;
+        if (!views.emplace(name, own_views[p++]).second)
+          Fail("two parameters are named {}", Quoted(name));
+        parameters.push_back({name, own.is_vector});
+      }
+    }
+  }
+
+  CuView Find(const std::string &name) const {
+    if (const auto found = views.find(name); found != views.end()) return found->second;
+    std::vector<std::string> names(parameters.size());
+    std::ranges::transform(parameters, names.begin(), &Parameter::name);
+    Fail("there is no parameter named {}{}", Quoted(name), DidYouMean(name, names));
+  }
+
+  /// Runs the body of a public function, on the device that holds the model.
+  auto Run(const auto &work) const {
+    const DeviceScope scope(device);
+    return Guarded(work);
+  }
+
+  Device device = ActiveDevice();
+  Model model;
+  std::vector<Parameter> parameters;
+  std::unordered_map<std::string, CuView> views;
+};
+
+ModelWeights::ModelWeights(const std::string &rxfilename)
+    : state_(Guarded([&] { return std::make_unique<State>(rxfilename); })) {}
+ModelWeights::ModelWeights(ModelWeights &&other) noexcept = default;
+ModelWeights &ModelWeights::operator=(ModelWeights &&other) noexcept = default;
+ModelWeights::~ModelWeights() = default;
+
+const std::vector<ModelWeights::Parameter> &ModelWeights::Parameters() const {
+  return state_->parameters;
+}
+
+Matrix ModelWeights::Get(const std::string &name) const {
+  return state_->Run([&] { return Matrix(HostMirror(state_->Find(name)).View()); });
+}
+
+void ModelWeights::Set(const std::string &name, ConstMatrixView values) {
+  state_->Run([&] {
+    const CuView own = state_->Find(name);
+    if (values.rows != own.rows || values.cols != own.cols) {
+      Fail("{} is {} x {}, not {} x {}", name, own.rows, own.cols, values.rows, values.cols);
+    }
+    for (int32 r = 0; r < values.rows; ++r) {
+      if (!std::all_of(values.Row(r), values.Row(r) + values.cols,
+                       [](float x) { return std::isfinite(x); })) {
+        Fail("{}: the values are not all finite", name);
+      }
+    }
+    Upload(values, own);
+  });
+}
+
+Matrix ModelWeights::ScaleAndOffset(const std::string &component) const {
+  return state_->Run([&] {
+    const Nnet &nnet = state_->model.nnet;
+    const Component &found = nnet.GetComponent(nnet.ComponentIndex({.component = component}));
+    const std::optional<ColumnMap> map = found.AsColumnMap();
+    if (!map) Fail("component {} is a {}, not a scale and offset", Quoted(component), found.Type());
+    Matrix rows(2, found.OutputDim());
+    std::ranges::copy(map->scale, rows.Row(0).begin());
+    std::ranges::copy(map->offset, rows.Row(1).begin());
+    return rows;
+  });
+}
+
+void ModelWeights::Write(const std::string &wxfilename, bool binary) const {
+  state_->Run([&] { WriteModel(state_->model, wxfilename, binary); });
+}
+
+}  // namespace nnetkit
