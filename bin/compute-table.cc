@@ -141,8 +141,8 @@ void ComputeTable(SequentialReader<Matrix> &features, const std::string &rspecif
       };
     };
   });
-  computation.close();
   progress.Finish(rspecifier, shard.index > 1);
+  computation.close();
 }
 
 }  // namespace nnetkit

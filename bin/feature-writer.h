@@ -43,8 +43,9 @@ class FeatureWriter {
   }
 
   void Close() {
-    features_.Close();
+    features_.Flush();
     if (lengths_) lengths_->Close();
+    features_.Close();
   }
 
  private:

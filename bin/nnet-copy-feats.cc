@@ -25,6 +25,7 @@ void CopyTable(const std::string &from, const std::string &to, Shard shard, bool
       writer.Write(entry->key, view(array.values));
       progress.Add(array.values.NumRows());
     }
+    progress.Finish(from, shard.index > 1);
     writer.Close();
   };
   if (!vectors) {
@@ -34,7 +35,6 @@ void CopyTable(const std::string &from, const std::string &to, Shard shard, bool
   } else {
     copy(TableWriter<Vector>(to), [](const Matrix &values) { return values.Row(0); });
   }
-  progress.Finish(from, shard.index > 1);
 }
 
 void CopyOneMatrix(const std::string &from, const std::string &to, Encoding encoding) {

@@ -71,10 +71,11 @@ void NnetMakeFeats(CommandLine &command) {
           },
       .finished = [&](auto &key, ConstMatrixView features) { writer.Write(key, features); },
   });
-  writer.Close();
-  if (durations) durations->Close();
   const std::string &segments = options.utterances.segments;
   progress.Finish(segments.empty() ? wavs : segments, options.shard.index > 1);
+  if (durations) durations->Flush();
+  writer.Close();
+  if (durations) durations->Close();
 }
 
 }  // namespace nnetkit

@@ -14,13 +14,13 @@ namespace nnetkit {
 namespace {
 
 /// Opening the file would empty it, or block on a named pipe, so only its permissions are tried.
-void CheckWritable(const std::string &path, bool replaced_whole) {
+void CheckWritable(const std::string &path) {
   struct stat info {};
   const bool exists = stat(path.c_str(), &info) == 0;
   if (!exists && errno != ENOENT) FailSystem("cannot open", path);
   if (exists && S_ISDIR(info.st_mode)) Fail("cannot open {}: Is a directory", path);
   if (exists && access(path.c_str(), W_OK) != 0) FailSystem("cannot open", path);
-  const bool adds_to_folder = !exists || (replaced_whole && S_ISREG(info.st_mode));
+  const bool adds_to_folder = !exists || (S_ISREG(info.st_mode) && !NamesDescriptor(path));
   const std::string folder = FolderOf(FollowLinks(path)) + ".";
   if (adds_to_folder && access(folder.c_str(), W_OK | X_OK) != 0) FailSystem("cannot open", path);
 }
@@ -31,14 +31,14 @@ void PathCheck::Add(std::string_view label, const std::string &text, Role role, 
   if (role == Role::kText) return;
   InContext(label, [&] {
     if (role == Role::kFileIn) return AddInput(label, text, in_place);
-    if (role == Role::kFileOut) return AddOutput(label, text, role, in_place);
+    if (role == Role::kFileOut) return AddOutput(label, text, in_place);
     const bool writes = role == Role::kTableOut;
     const Specifier table = writes ? Specifier::ForWriting(text) : Specifier::ForReading(text);
     // An scp that is written to, alone, is read: it lists the files to write.
     if (table.archive.empty()) return AddInput(label, table.script, false);
     if (!writes) return AddInput(label, table.archive, false);
-    AddOutput(label, table.archive, role, false);
-    if (!table.script.empty()) AddOutput("its scp", table.script, role, false);
+    AddOutput(label, table.archive, false);
+    if (!table.script.empty()) AddOutput("its scp", table.script, false);
   });
 }
 
@@ -69,8 +69,7 @@ void PathCheck::AddInput(std::string_view label, const std::string &rxfilename, 
   if (!in_place) inputs_.Add(path);
 }
 
-void PathCheck::AddOutput(std::string_view label, const std::string &wxfilename, Role role,
-                          bool in_place) {
+void PathCheck::AddOutput(std::string_view label, const std::string &wxfilename, bool in_place) {
   const std::string name(Trim(wxfilename));
   if (name.empty()) Fail("the name of an output file is empty");
   if (name.ends_with('|')) {
@@ -79,7 +78,7 @@ void PathCheck::AddOutput(std::string_view label, const std::string &wxfilename,
   if (name.starts_with('|')) return;
   const bool standard = name == "-";
   const std::string path = standard ? "/dev/stdout" : name;
-  if (!standard) CheckWritable(path, role == Role::kFileOut);
+  if (!standard) CheckWritable(path);
   if (const std::optional<Place> place = Locate(path)) {
     Record({std::string(label), standard ? "standard output" : path, in_place && !standard, true,
             *place});

@@ -36,7 +36,7 @@ class PathCheck {
   /// Nothing for a terminal or /dev/null, which any number of inputs and outputs may share.
   static std::optional<Place> Locate(const std::string &path);
   void AddInput(std::string_view label, const std::string &rxfilename, bool in_place);
-  void AddOutput(std::string_view label, const std::string &wxfilename, Role role, bool in_place);
+  void AddOutput(std::string_view label, const std::string &wxfilename, bool in_place);
   void Record(Use use);
 
   std::vector<Use> uses_;

@@ -1,6 +1,7 @@
 #include "matrix/io/file.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -10,6 +11,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <charconv>
 #include <climits>
 #include <csignal>
 #include <mutex>
@@ -53,20 +55,27 @@ ssize_t WriteWithoutSignal(int descriptor, std::string_view bytes) {
   return written;
 }
 
-/// Starts a shell with `descriptor` as its stream number `stream`. Returns an errno value.
-int SpawnShell(std::string command, int descriptor, int stream, pid_t &child) {
+/// Starts a shell that runs `command` with `descriptor` as its stream number `stream`, and prints
+/// the exit status to `status`: waitpid cannot tell it to a host that ignores SIGCHLD, or that
+/// reaps all its children. Returns an errno value.
+int SpawnShell(std::string command, int descriptor, int stream, int status, pid_t &child) {
+  constexpr int kStatusStream = 9;
+  std::string shell = "/bin/sh", flag = "-c";
+  std::string script = fmt::format(R"((eval "shift; $1") {0}>&-; echo $? >&{0})", kStatusStream);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, descriptor, stream);
-  // Pipelines end by SIGPIPE, so they must not inherit a host's choice to ignore it.
-  const sigset_t sigpipe = OnlySigpipe();
+  posix_spawn_file_actions_adddup2(&actions, status, kStatusStream);
+  // Pipelines need these signals, so they must not inherit a host's choice to ignore them.
+  sigset_t signals = OnlySigpipe();
+  sigaddset(&signals, SIGCHLD);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigdefault(&attributes, &sigpipe);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
 
-  std::string shell = "/bin/sh", flag = "-c";
-  const std::array<char *, 4> arguments = {shell.data(), flag.data(), command.data(), nullptr};
+  const std::array<char *, 6> arguments = {shell.data(), flag.data(),    script.data(),
+                                           shell.data(), command.data(), nullptr};
   const int error =
       posix_spawn(&child, shell.c_str(), &actions, &attributes, arguments.data(), environ);
   posix_spawnattr_destroy(&attributes);
@@ -74,15 +83,40 @@ int SpawnShell(std::string command, int descriptor, int stream, pid_t &child) {
   return error;
 }
 
-struct Claims {
-  std::mutex mutex;
+/// What this process has open or claimed.
+struct Registry {
+  std::recursive_mutex mutex;
+  std::set<int> pipes;
   std::set<const ReadClaim *> reads;
   std::set<const WriteClaim *> writes;
 };
 
-Claims &TheClaims() {
-  static Claims claims;
-  return claims;
+Registry &TheRegistry();
+
+/// A pipe ends only when every process has closed it, so the child of a fork closes its copies.
+void AfterForkInChild() {
+  Registry &registry = TheRegistry();
+  new (&registry.mutex) std::recursive_mutex;
+  for (const int descriptor : std::exchange(registry.pipes, {})) close(descriptor);
+}
+
+Registry &TheRegistry() {
+  static Registry registry;
+  [[maybe_unused]] static const int hooked = pthread_atfork(
+      [] { registry.mutex.lock(); }, [] { registry.mutex.unlock(); }, AfterForkInChild);
+  return registry;
+}
+
+/// The end to read and the end to write.
+std::array<File, 2> NewPipe(const std::string &name) {
+  const std::lock_guard lock(TheRegistry().mutex);
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) FailSystem("cannot start", name);
+  return {File(ends[0], name), File(ends[1], name)};
+}
+
+[[noreturn]] void FailInherited(const std::string &name) {
+  Fail("{} was opened before the fork; a forked process needs a reader or writer of its own", name);
 }
 
 [[noreturn]] void FailOverwrite(const std::string &path) {
@@ -106,33 +140,57 @@ File File::Standard(Direction direction) {
 File File::Command(const std::string &command, Direction direction) {
   const std::string name = "the command " + Quoted(command);
   if (!pipes_allowed) Fail("{} is not run, since --allow-pipes is false", name);
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) FailSystem("cannot start", name);
   const bool read = direction == kRead;
-  File ours(ends[read ? 0 : 1], name);
-  const File theirs(ends[read ? 1 : 0], name);
-  errno = SpawnShell(command, theirs.descriptor_, read ? STDOUT_FILENO : STDIN_FILENO, ours.child_);
+  std::array<File, 2> data = NewPipe(name);
+  std::array<File, 2> status = NewPipe(name);
+  File ours = std::move(data[read ? 0 : 1]);
+  errno = SpawnShell(command, data[read ? 1 : 0].descriptor_, read ? STDOUT_FILENO : STDIN_FILENO,
+                     status[1].descriptor_, ours.child_);
   if (errno != 0) FailSystem("cannot start", name);
+  ours.status_ = std::make_unique<File>(std::move(status[0]));
   return ours;
 }
 
-File::File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {
+File::File(int descriptor, std::string name)
+    : descriptor_(descriptor), name_(std::move(name)), owner_(getpid()) {
   if (descriptor < 0) FailSystem("cannot open", name_);
   // In the place of a standard stream that was closed, the file would get that stream's messages.
-  if (descriptor > STDERR_FILENO) return;
-  descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  close(descriptor);
-  if (descriptor_ < 0) FailSystem("cannot open", name_);
+  if (descriptor <= STDERR_FILENO) {
+    descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    if (descriptor_ < 0) FailSystem("cannot open", name_);
+  }
+  if (Size()) {
+    position_ = lseek(descriptor_, 0, SEEK_CUR);
+  } else {
+    const std::lock_guard lock(TheRegistry().mutex);
+    TheRegistry().pipes.insert(descriptor_);
+  }
 }
 
 File::File(File &&other) noexcept
     : descriptor_(std::exchange(other.descriptor_, -1)),
       name_(std::move(other.name_)),
-      child_(std::exchange(other.child_, 0)) {}
+      owner_(other.owner_),
+      position_(other.position_),
+      child_(std::exchange(other.child_, 0)),
+      status_(std::move(other.status_)) {}
 
 File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
+  Release();
   WaitForCommand();
+}
+
+bool File::IsInherited() const { return getpid() != owner_; }
+
+int File::Release() {
+  const int descriptor = std::exchange(descriptor_, -1);
+  if (descriptor < 0) return 0;
+  if (position_) return close(descriptor);
+  if (IsInherited()) return 0;  // The fork closed it.
+  const std::lock_guard lock(TheRegistry().mutex);
+  TheRegistry().pipes.erase(descriptor);
+  return close(descriptor);
 }
 
 std::optional<int64> File::Size() const {
@@ -143,14 +201,14 @@ std::optional<int64> File::Size() const {
 
 size_t File::ReadSome(char *data, size_t size) {
   if (descriptor_ < 0) return 0;
-  const ssize_t count = Retrying([&] { return read(descriptor_, data, size); });
+  if (!position_ && IsInherited()) FailInherited(name_);
+  const ssize_t count = Retrying([&] {
+    return position_ ? pread(descriptor_, data, size, *position_) : read(descriptor_, data, size);
+  });
   if (count < 0) FailSystem("cannot read", name_);
+  if (position_) *position_ += count;
   if (count == 0 && IsCommand()) Close();
   return count;
-}
-
-void File::Seek(int64 position) {
-  if (lseek(descriptor_, position, SEEK_SET) < 0) FailSystem("cannot seek in", name_);
 }
 
 void File::ReadAt(int64 position, char *data, size_t size) const {
@@ -165,6 +223,7 @@ void File::ReadAt(int64 position, char *data, size_t size) const {
 }
 
 void File::Write(std::string_view bytes) {
+  if (IsInherited()) FailInherited(name_);
   while (!bytes.empty()) {
     const ssize_t written = Retrying([&] { return WriteWithoutSignal(descriptor_, bytes); });
     if (written < 0 && errno == EPIPE && IsCommand()) {
@@ -178,19 +237,31 @@ void File::Write(std::string_view bytes) {
 
 void File::Close() {
   if (descriptor_ < 0) return;
-  if (close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) {
-    FailSystem("cannot finish", name_);
-  }
+  if (Release() != 0 && errno != EINTR) FailSystem("cannot finish", name_);
+  constexpr int kSignalled = 128;  // A shell adds this to the number of a fatal signal.
   const int status = WaitForCommand();
-  if (WIFSIGNALED(status)) Fail("{} failed: it was killed by signal {}", name_, WTERMSIG(status));
-  if (status != 0) Fail("{} failed with status {}", name_, WEXITSTATUS(status));
+  if (status < 0) Fail("{} failed: it was killed by a signal", name_);
+  if (status > kSignalled && status < kSignalled + NSIG) {
+    Fail("{} failed with status {}, as when killed by signal {}", name_, status,
+         status - kSignalled);
+  }
+  if (status != 0) Fail("{} failed with status {}", name_, status);
 }
 
 int File::WaitForCommand() {
-  int status = 0;
-  if (child_ != 0) Retrying([&] { return waitpid(child_, &status, 0); });
-  child_ = 0;
+  const pid_t shell = std::exchange(child_, 0);
+  if (shell == 0 || IsInherited()) return 0;
+  std::array<char, 8> text{};
+  Retrying([&] { return read(status_->descriptor_, text.data(), text.size()); });
+  status_.reset();
+  Retrying([&] { return waitpid(shell, nullptr, 0); });
+  int status = -1;
+  std::from_chars(text.data(), text.data() + text.size(), status);
   return status;
+}
+
+bool NamesDescriptor(std::string_view path) {
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
 }
 
 std::string FolderOf(const std::string &path) { return path.substr(0, path.rfind('/') + 1); }
@@ -213,51 +284,51 @@ std::optional<FileId> IdentifyFile(const std::string &path) {
 }
 
 ReadClaim::ReadClaim() {
-  const std::lock_guard lock(TheClaims().mutex);
-  TheClaims().reads.insert(this);
+  const std::lock_guard lock(TheRegistry().mutex);
+  TheRegistry().reads.insert(this);
 }
 
 ReadClaim::~ReadClaim() {
-  const std::lock_guard lock(TheClaims().mutex);
-  TheClaims().reads.erase(this);
+  const std::lock_guard lock(TheRegistry().mutex);
+  TheRegistry().reads.erase(this);
 }
 
 void ReadClaim::Add(const std::string &path) {
   if (WriteClaim::Covers(path)) FailOverwrite(path);
   const std::optional<FileId> file = IdentifyFile(path);
-  const std::lock_guard lock(TheClaims().mutex);
+  const std::lock_guard lock(TheRegistry().mutex);
   if (file) files_.insert(*file);
 }
 
 bool ReadClaim::Covers(const std::string &path) {
   const std::optional<FileId> file = IdentifyFile(path);
-  const std::lock_guard lock(TheClaims().mutex);
-  return file && std::ranges::any_of(TheClaims().reads, [&](const ReadClaim *claim) {
+  const std::lock_guard lock(TheRegistry().mutex);
+  return file && std::ranges::any_of(TheRegistry().reads, [&](const ReadClaim *claim) {
            return claim->files_.contains(*file);
          });
 }
 
 WriteClaim::WriteClaim() {
-  const std::lock_guard lock(TheClaims().mutex);
-  TheClaims().writes.insert(this);
+  const std::lock_guard lock(TheRegistry().mutex);
+  TheRegistry().writes.insert(this);
 }
 
 WriteClaim::~WriteClaim() {
-  const std::lock_guard lock(TheClaims().mutex);
-  TheClaims().writes.erase(this);
+  const std::lock_guard lock(TheRegistry().mutex);
+  TheRegistry().writes.erase(this);
 }
 
 void WriteClaim::Add(const std::string &path) {
   RefuseClaimed(path);
   // A file that does not exist yet can be no input.
   if (!IdentifyFile(path)) return;
-  const std::lock_guard lock(TheClaims().mutex);
+  const std::lock_guard lock(TheRegistry().mutex);
   paths_.push_back(path);
 }
 
 bool WriteClaim::Covers(const std::string &path) {
-  const std::lock_guard lock(TheClaims().mutex);
-  for (const WriteClaim *claim : TheClaims().writes) {
+  const std::lock_guard lock(TheRegistry().mutex);
+  for (const WriteClaim *claim : TheRegistry().writes) {
     for (const std::string &output : claim->paths_) {
       const std::optional<FileId> file = IdentifyFile(output);
       if (file && file == IdentifyFile(path)) return true;

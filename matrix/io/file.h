@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -15,13 +16,16 @@
 
 namespace nnetkit {
 
-/// Of a new file, before the umask.
+/// The permissions of a new file, before the umask.
 inline constexpr int32 kCreateMode = 0666;
 
 /// Throws "`action` `name`: " and the text of errno.
 [[noreturn]] void FailSystem(std::string_view action, std::string_view name);
 
 /// An open file or standard stream, or our end of a pipe to a shell command.
+///
+/// The child of a fork may go on reading a regular file, from a position of its own. Any other use
+/// there throws, and the child holds no pipe open.
 class File {
  public:
   enum Direction { kRead, kWrite };
@@ -35,12 +39,14 @@ class File {
 
   int Descriptor() const { return descriptor_; }
   bool IsCommand() const { return child_ != 0; }
+  /// Whether this process is the child of a fork, and its parent opened the file.
+  bool IsInherited() const;
   /// Known for a regular file only.
   std::optional<int64> Size() const;
 
   /// Waits for at least one byte. At the end, returns 0, or throws if the command failed.
   size_t ReadSome(char *data, size_t size);
-  void Seek(int64 position);
+  void Seek(int64 position) { position_ = position; }
   /// Reads exactly `size` bytes of a regular file, and leaves its position alone.
   void ReadAt(int64 position, char *data, size_t size) const;
   /// A reader that has gone is an error, never a signal.
@@ -49,11 +55,17 @@ class File {
   void Close();
 
  private:
+  /// Closes the descriptor, and returns what close(2) does.
+  int Release();
+  /// The command's exit status, or -1 if its shell was killed.
   int WaitForCommand();
 
   int descriptor_;
   std::string name_;
+  pid_t owner_;
+  std::optional<int64> position_;  ///< Of the next read, in a regular file.
   pid_t child_ = 0;
+  std::unique_ptr<File> status_;  ///< A pipe from the command's shell.
 };
 
 /// With its final slash; empty for a bare name.
@@ -61,6 +73,9 @@ std::string FolderOf(const std::string &path);
 
 /// Unlike realpath, this also follows a link to a file that does not exist yet.
 std::string FollowLinks(std::string path);
+
+/// Whether `path` names a descriptor that is already open, as /dev/stdout and /proc/self/fd/3 do.
+bool NamesDescriptor(std::string_view path);
 
 /// The device and inode, which are the same under every name of a file.
 using FileId = std::pair<uint64, uint64>;

@@ -40,7 +40,7 @@ File Output::OpenFile(Mode mode) {
   RefuseClaimed(name_);
   struct stat old {};
   const bool exists = stat(name_.c_str(), &old) == 0;
-  if (mode == kStream || (exists && !S_ISREG(old.st_mode))) {
+  if (mode == kInPlace || NamesDescriptor(name_) || (exists && !S_ISREG(old.st_mode))) {
     return {open(name_.c_str(), kCreateFlags | O_TRUNC, kCreateMode), name_};
   }
   replacement_ = std::make_unique<Replacement>(name_);
@@ -48,7 +48,7 @@ File Output::OpenFile(Mode mode) {
 }
 
 Output::~Output() {
-  if (replacement_) return;
+  if (replacement_ || (file_ && file_->IsInherited())) return;
   try {
     Close();
   } catch (const std::exception &error) {
@@ -90,6 +90,7 @@ void Output::Send(std::string_view bytes) {
 
 void Output::Close() {
   if (!file_) return;
+  file_->Write("");  // Throws in the child of a fork, which must not commit the file.
   Flush();
   const std::unique_ptr<File> file = std::move(file_);
   if (gzip_) gzip_->Finish(*file);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Where bytes are written.
+
 #include <memory>
 #include <string>
 #include <string_view>
@@ -17,12 +19,13 @@ class Replacement;
 class Output {
  public:
   enum Mode {
-    kStream,
-    /// A regular file keeps its old contents until Close, even if the process is killed.
-    kAtomic
+    /// A regular file keeps its old contents unless Close succeeds, even if the process is killed.
+    kAtomic,
+    /// The file is emptied at once, and others can read it as it grows.
+    kInPlace,
   };
 
-  explicit Output(const std::string &wxfilename, Mode mode = kStream);
+  explicit Output(const std::string &wxfilename, Mode mode = kAtomic);
   /// Appends to `*buffer` at each Write.
   explicit Output(std::string *buffer);
   Output(const Output &) = delete;

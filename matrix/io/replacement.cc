@@ -28,7 +28,8 @@ Replacement::Replacement(const std::string &path)
       final_path_(FollowLinks(path)),
       temporary_path_(fmt::format(
           "{}.{:08x}.tmp", final_path_.substr(0, FolderOf(final_path_).size() + kLongestStem),
-          std::random_device()())) {
+          std::random_device()())),
+      owner_(getpid()) {
   for (std::atomic<const char *> &slot : temporary_paths) {
     const char *vacant = nullptr;
     if (!slot.compare_exchange_strong(vacant, temporary_path_.c_str())) continue;
@@ -38,15 +39,15 @@ Replacement::Replacement(const std::string &path)
 }
 
 Replacement::~Replacement() {
-  if (named_) unlink(temporary_path_.c_str());
+  if (named_ && getpid() == owner_) unlink(temporary_path_.c_str());
   if (slot_ != nullptr) *slot_ = nullptr;
 }
 
 File Replacement::Open() {
   struct stat old {};
-  const bool exists = stat(final_path_.c_str(), &old) == 0;
+  replaces_ = stat(final_path_.c_str(), &old) == 0;
   // A rename would replace even a file that its owner has write-protected.
-  if (exists && access(final_path_.c_str(), W_OK) != 0) FailSystem("cannot open", name_);
+  if (replaces_ && access(final_path_.c_str(), W_OK) != 0) FailSystem("cannot open", name_);
   const std::string folder = FolderOf(final_path_) + ".";
   const bool can_link = access("/proc/self/fd", X_OK) == 0;
   int descriptor =
@@ -57,12 +58,13 @@ File Replacement::Open() {
     named_ = descriptor >= 0;
   }
   File file(descriptor, name_);
-  if (exists) fchmod(file.Descriptor(), old.st_mode & ACCESSPERMS);
+  if (replaces_) fchmod(file.Descriptor(), old.st_mode & ACCESSPERMS);
   return file;
 }
 
 void Replacement::Commit(File &file) {
-  if (fsync(file.Descriptor()) != 0) FailSystem("cannot write", name_);
+  // After a power cut, the name must not lead to unwritten data where there was a whole file.
+  if (replaces_ && fsync(file.Descriptor()) != 0) FailSystem("cannot write", name_);
   // A link cannot replace a file, so the new one has the temporary name for an instant.
   if (!named_ && linkat(AT_FDCWD, PathOf(file.Descriptor()).c_str(), AT_FDCWD,
                         temporary_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {

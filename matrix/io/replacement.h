@@ -20,13 +20,15 @@ class Replacement {
   ~Replacement();
 
   File Open();
-  /// Takes what Open gave, once all is written.
+  /// Takes the file that Open returned, once all is written.
   void Commit(File &file);
 
  private:
   std::string name_;
   std::string final_path_;
   std::string temporary_path_;
+  pid_t owner_;
+  bool replaces_ = false;  ///< There is an old file.
   bool named_ = false;
   std::atomic<const char *> *slot_ = nullptr;
 };

@@ -1,5 +1,8 @@
 #include "matrix/io/table.h"
 
+#include <unistd.h>
+
+#include <filesystem>
 #include <unordered_map>
 
 #include "matrix/io/array.h"
@@ -7,6 +10,17 @@
 
 namespace nnetkit {
 namespace {
+
+/// Neither need exist yet.
+bool AreSameFile(const std::string &a, const std::string &b) {
+  if (const std::optional<FileId> file = IdentifyFile(a)) return file == IdentifyFile(b);
+  const auto resolve = [](const std::string &path) {
+    std::error_code unreachable;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(FollowLinks(path)),
+                                             unreachable);
+  };
+  return access(a.c_str(), F_OK) != 0 && !resolve(a).empty() && resolve(a) == resolve(b);
+}
 
 /// Where entries go: an archive and perhaps its index, or the files that an existing scp names.
 class TableSink {
@@ -19,27 +33,32 @@ class TableSink {
       }
       return;
     }
-    // Neither file is emptied if the other is refused.
     RefuseClaimed(specifier_.script);
-    archive_.emplace(specifier_.archive);
-    if (specifier_.script.empty()) return;
-    const std::optional<FileId> archive_file = IdentifyFile(specifier_.archive);
-    if (archive_file && archive_file == IdentifyFile(specifier_.script)) {
+    if (!specifier_.script.empty() && AreSameFile(specifier_.archive, specifier_.script)) {
       Fail("{}: the archive and its index are the same file", name_);
     }
-    index_.emplace(specifier_.script);
+    const Output::Mode mode = specifier_.flush ? Output::kInPlace : Output::kAtomic;
+    archive_.emplace(specifier_.archive, mode);
+    if (!specifier_.script.empty()) index_.emplace(specifier_.script, mode);
   }
 
   bool Binary() const { return !specifier_.text; }
 
   void Write(const std::string &key, const std::function<void(Output &)> &write_value) {
+    if (getpid() != owner_) Fail("{}: a forked process needs a writer of its own", name_);
     InContext(name_, [&] { CheckWord(key, "key"); });
     InContext("entry " + key, [&] {
       archive_ ? WriteToArchive(*archive_, key, write_value) : WriteToOwnFile(key, write_value);
     });
   }
 
+  void Flush() {
+    if (archive_) archive_->Flush();
+    if (index_) index_->Flush();
+  }
+
   void Close() {
+    Flush();  // So that neither file is replaced if the other cannot be written.
     if (archive_) archive_->Close();
     if (index_) index_->Close();
   }
@@ -74,6 +93,7 @@ class TableSink {
 
   Specifier specifier_;
   std::string name_;
+  pid_t owner_ = getpid();
   std::optional<Output> archive_;
   std::optional<Output> index_;
   std::unordered_map<std::string, std::string> locations_;
@@ -100,6 +120,11 @@ TableWriter<T>::~TableWriter() = default;
 template <class T>
 void TableWriter<T>::Write(const std::string &key, TableView<T> value) {
   state_->sink.Write(key, [&](Output &output) { WriteValue(output, state_->encoding, value); });
+}
+
+template <class T>
+void TableWriter<T>::Flush() {
+  state_->sink.Flush();
 }
 
 template <class T>

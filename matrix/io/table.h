@@ -125,7 +125,11 @@ class TableWriter {
   ~TableWriter();
 
   void Write(const std::string &key, TableView<T> value);
-  /// Must be called: a full disk or a failed command may show only now.
+  /// Writes what is buffered. A program with several tables flushes all before it closes any, so
+  /// that a full disk replaces none.
+  void Flush();
+  /// Must be called: a full disk or a failed command may show only now. Until it succeeds, the
+  /// files keep their old contents, unless the option `f` asks to write them in place.
   void Close();
 
  private:

@@ -82,3 +82,14 @@ test_one_thread_means_one_thread() {
     "ark:head -n 1 feats.txt; echo 1 2 ] |" "ark:| cat >/dev/null; ls /proc/\$PPID/task >threads"
   equal "$(wc -l <threads)" 1
 }
+
+test_a_failed_run_keeps_the_tables_of_the_run_before() {
+  classifier
+  nnet-compute 0.raw scp:feats.scp ark,scp:out.ark,out.scp
+  before=$(cksum out.*)
+  fails 'cut short' nnet-compute 0.raw 'ark:head -c -9 feats.ark |' ark,scp:out.ark,out.scp
+  fails 'error' nnet-compute 0.raw ark:/dev/null ark,scp:out.ark,out.scp
+  fails 'error' nnet-copy-feats ark:/dev/null ark,scp:out.ark,out.scp
+  fails 'No space' nnet-copy-feats --write-num-frames=ark:/dev/full scp:feats.scp ark:out.ark
+  equal "$(cksum out.*)" "$before"
+}

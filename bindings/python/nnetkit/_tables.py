@@ -74,6 +74,8 @@ class TableWriter:
             raise Error("a forked process needs a TableWriter of its own")
         array = as_floats(value, f"entry {key}", 1, 2)
         with self._lock:
+            if not self._close.alive:
+                raise Error("the table is closed")
             call("writer_write", self._handle, encode(key), Views([array]), int(array.ndim == 1))
 
     def close(self) -> None:
@@ -84,5 +86,8 @@ class TableWriter:
     def __enter__(self) -> TableWriter:  # noqa: PYI034 (Self needs Python 3.11)
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, error_type: object, *error: object) -> None:
+        if error_type is None:
+            self.close()
+        elif self._close.detach():  # Unclosed, the table leaves the old files as they were.
+            self._handle.free()

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <catch2/catch.hpp>
 #include <cmath>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <random>
@@ -61,7 +62,7 @@ std::string Compress(ConstMatrixView matrix, Compression method) {
 }
 
 void Save(const std::string &wxfilename, std::string_view bytes,
-          Output::Mode mode = Output::kStream) {
+          Output::Mode mode = Output::kInPlace) {
   Output output(wxfilename, mode);
   output.Write(bytes);
   output.Close();
@@ -188,6 +189,14 @@ TEST_CASE("A failing command or a full disk is an error, and never a signal", "[
   CHECK_THROWS_WITH(Save("| exit 5", much), Contains("status 5"));
   CHECK_THROWS_WITH(Save("| true", much), Contains("before it had read"));
   CHECK_THROWS_WITH(Save("/dev/full", "a", Output::kAtomic), Contains("/dev/full: No space"));
+}
+
+TEST_CASE("A failing command is an error in a host that ignores SIGCHLD", "[io]") {
+  const auto before = std::signal(SIGCHLD, SIG_IGN);
+  CHECK(Lines("echo a | cat |") == "a/");
+  CHECK_THROWS_WITH(Lines("echo a; exit 3 |"), Contains("status 3"));
+  CHECK_THROWS_WITH(Save("| cat >/dev/null; exit 4", "a"), Contains("status 4"));
+  std::signal(SIGCHLD, before);
 }
 
 TEST_CASE("Only an explicit pipe runs a command, and only if allowed", "[io]") {

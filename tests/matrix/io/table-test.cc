@@ -1,5 +1,6 @@
 #include "matrix/io/table.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <catch2/catch.hpp>
@@ -250,6 +251,62 @@ TEST_CASE("Mistakes in specifiers are explained", "[table]") {
   CHECK_THROWS_WITH(WriteFeatures("ark,scp:one"), Contains("ark,scp:FILE.ark,FILE.scp"));
   CHECK_THROWS_WITH(WriteFeatures("ark,scp:one,./one"), Contains("same file"));
   CHECK_THROWS_WITH(TableWriter<int32>("ark:k").Write("two words", 1), Contains("not a valid key"));
+}
+
+TEST_CASE("A table replaces the old one only when it is closed", "[table]") {
+  const ScratchFolder folder;
+  WriteFeatures("ark,scp:t.ark,t.scp");
+  TableWriter<Matrix>("ark,scp:t.ark,t.scp").Write("big", Matrix(1000, 100));
+  CHECK_THROWS_WITH(WriteFeatures("ark,scp:t.ark,/dev/full"), Contains("No space"));
+  CHECK(Summary("scp:t.scp") == "a2b3c4");
+  CHECK_THROWS_WITH(WriteFeatures("ark,scp:new,./new"), Contains("same file"));
+
+  TableWriter<Matrix> in_place("ark,f:t.ark");
+  in_place.Write("d", Matrix(5, 1));
+  CHECK(Summary("ark:t.ark") == "d5");
+}
+
+TEST_CASE("A forked worker disturbs none of its parent's tables", "[table][fork]") {
+  const ScratchFolder folder;
+  TableWriter<Matrix> large("ark:large.ark");
+  for (const char *key : {"a", "b", "c"}) large.Write(key, Matrix(5000, 4));
+  large.Close();
+  SequentialReader<Matrix> file("ark:large.ark");
+  SequentialReader<Matrix> command("ark:cat large.ark |");
+  std::optional<TableWriter<Matrix>> writer("ark:| cat >piped.ark");
+  writer->Write("a", Matrix(1, 1));
+  std::array<int, 2> hold{};
+  REQUIRE(pipe(hold.data()) == 0);
+
+  const pid_t worker = fork();
+  if (worker == 0) {
+    close(hold[1]);
+    const auto throws = [](const auto &use) {
+      try {
+        use();
+        return false;
+      } catch (const Error &) {
+        return true;
+      }
+    };
+    const bool refused =
+        throws([&] { command.Next(); }) && throws([&] { writer->Write("z", Matrix(1, 1)); });
+    const bool reads_on = file.Next().value().key == "a" && file.Next().value().key == "b";
+    char byte = 0;
+    const bool outlived_close = read(hold[0], &byte, 1) == 0;
+    writer.reset();
+    _exit(refused && reads_on && outlived_close ? 0 : 1);
+  }
+  writer->Close();  // It would wait for ever if the worker held the pipe.
+  for (const int end : hold) close(end);
+  int status = -1;
+  waitpid(worker, &status, 0);
+  CHECK(status == 0);
+  CHECK(Summary("ark:piped.ark") == "a1");
+  for (const char *key : {"a", "b", "c"}) {
+    CHECK(file.Next().value().key == key);
+    CHECK(command.Next().value().key == key);
+  }
 }
 
 TEST_CASE("An output that is an input is refused before it is emptied", "[table]") {
