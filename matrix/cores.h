@@ -1,5 +1,7 @@
 #pragma once
 
+// How many cores this process may use.
+
 #include <optional>
 #include <string>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Throwing errors, and adding to their messages where they happened.
+
 #include <fmt/format.h>
 
 #include <string>

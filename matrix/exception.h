@@ -1,5 +1,7 @@
 #pragma once
 
+// The types of exception that the library throws.
+
 #include <stdexcept>
 
 namespace nnetkit {

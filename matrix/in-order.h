@@ -1,5 +1,7 @@
 #pragma once
 
+// A pipeline that computes jobs in parallel and writes their results in order.
+
 #include <functional>
 
 namespace nnetkit {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Progress messages and warnings, which a program can redirect.
+
 #include <fmt/format.h>
 
 #include <functional>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Matrices and vectors that own their host memory.
+
 #include <memory>
 #include <span>
 #include <utility>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Where bytes are read from.
+
 #include <functional>
 #include <memory>
 #include <optional>

@@ -1,5 +1,7 @@
 #pragma once
 
+// The parts of Kaldi's rspecifiers and wspecifiers, such as "ark,s,cs:-".
+
 #include <string>
 #include <string_view>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Kaldi's symbol tables, such as words.txt.
+
 #include <map>
 #include <string>
 

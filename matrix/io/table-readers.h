@@ -13,6 +13,10 @@
 
 namespace nnetkit {
 
+[[noreturn]] inline void FailRepeatedKey(const std::string &table, const std::string &key) {
+  Fail("{}: the key {} occurs twice", table, Quoted(key));
+}
+
 template <class T>
 ValueReader ReadInto(T &value) {
   return [&value](Input &input) { ReadValue(input, value); };
@@ -44,10 +48,6 @@ class TypedSource : public TableSource {
 
   bool TryValue(const ScriptLine &line, T &value) const {
     return Try([&] { value = Value(line); });
-  }
-
-  [[noreturn]] void FailRepeated(const std::string &key) const {
-    Fail("{}: the key {} occurs twice", Name(), Quoted(key));
   }
 
  private:
@@ -118,7 +118,7 @@ template <class T>
 struct RandomAccessReader<T>::State {
   explicit State(const std::string &rspecifier) : source(rspecifier) {
     for (const ScriptLine &line : source.Lines()) {
-      if (!lines.emplace(line.key, &line).second) source.FailRepeated(line.key);
+      if (!lines.emplace(line.key, &line).second) FailRepeatedKey(rspecifier, line.key);
     }
   }
 
@@ -147,7 +147,8 @@ struct RandomAccessReader<T>::State {
     while (to_the_end || (!values.contains(key) && !(options.sorted && last_read >= key))) {
       TableEntry<T> entry{};
       if (!source.ReadNext(entry.key, ReadInto(entry.value))) return;
-      if (entry.key == last_read || values.contains(entry.key)) source.FailRepeated(entry.key);
+      if (entry.key == last_read || values.contains(entry.key))
+        FailRepeatedKey(source.Name(), entry.key);
       if (options.sorted && entry.key < last_read) {
         Fail("{}: {} follows {}, against the option s; sort with LC_ALL=C", source.Name(),
              Quoted(entry.key), Quoted(last_read));
@@ -192,33 +193,54 @@ const T &RandomAccessReader<T>::Value(const std::string &key) {
 
 template <class T>
 struct IndexedTable<T>::State {
-  explicit State(const std::string &rspecifier) : source(rspecifier) {
-    T value{};
-    for (const ScriptLine &line : source.Lines()) {
-      if (!source.Options().permissive || source.TryValue(line, value)) {
-        lines.push_back(line);
-      }
-    }
-    for (std::string key; !source.IsScript() && source.ReadNext(key, ReadInto(value));) {
-      const std::optional<std::string> location = source.LastLocation();
-      lines.push_back({key, location.value_or("")});
-      if (!location) values.push_back(std::exchange(value, {}));
-    }
+  void NumberKeys() {
     for (const ScriptLine &line : lines) numbers.emplace(line.key, &line - lines.data());
   }
 
-  TypedSource<T> source;
+  std::string name;
+  std::optional<TypedSource<T>> source;
   std::vector<ScriptLine> lines;
   std::unordered_map<std::string_view, int64> numbers;
   std::vector<T> values;  ///< Empty if the lines have locations.
 };
 
 template <class T>
-IndexedTable<T>::IndexedTable(const std::string &rspecifier)
-    : state_(std::make_unique<State>(rspecifier)) {}
+IndexedTable<T>::IndexedTable(const std::string &rspecifier) : state_(std::make_unique<State>()) {
+  state_->name = rspecifier;
+  TypedSource<T> &source = state_->source.emplace(rspecifier);
+  T value{};
+  for (const ScriptLine &line : source.Lines()) {
+    if (!source.Options().permissive || source.TryValue(line, value)) state_->lines.push_back(line);
+  }
+  for (std::string key; !source.IsScript() && source.ReadNext(key, ReadInto(value));) {
+    const std::optional<std::string> location = source.LastLocation();
+    state_->lines.push_back({key, location.value_or("")});
+    if (!location) state_->values.push_back(std::exchange(value, {}));
+  }
+  state_->NumberKeys();
+}
+
+template <class T>
+IndexedTable<T>::IndexedTable(std::string name, std::vector<TableEntry<T>> entries)
+    : state_(std::make_unique<State>()) {
+  state_->name = std::move(name);
+  for (TableEntry<T> &entry : entries) {
+    state_->lines.push_back({std::move(entry.key)});
+    state_->values.push_back(std::move(entry.value));
+  }
+  state_->NumberKeys();
+}
+
+template <class T>
+IndexedTable<T>::IndexedTable(IndexedTable &&) noexcept = default;
 
 template <class T>
 IndexedTable<T>::~IndexedTable() = default;
+
+template <class T>
+const std::string &IndexedTable<T>::Name() const {
+  return state_->name;
+}
 
 template <class T>
 int64 IndexedTable<T>::Size() const {
@@ -239,21 +261,21 @@ std::optional<int64> IndexedTable<T>::Find(const std::string &key) const {
 template <class T>
 void IndexedTable<T>::RequireUniqueKeys() const {
   for (int64 index = 0; index < Size(); ++index) {
-    if (Find(Key(index)) != index) state_->source.FailRepeated(Key(index));
+    if (Find(Key(index)) != index) FailRepeatedKey(Name(), Key(index));
   }
 }
 
 template <class T>
 T IndexedTable<T>::Load(int64 index) const {
   if (!state_->values.empty()) return state_->values.at(index);
-  return state_->source.Value(state_->lines.at(index));
+  return state_->source->Value(state_->lines.at(index));
 }
 
 template <class T>
 T IndexedTable<T>::LoadRows(int64 index, int32 first, int32 count) const {
   const ValuePart::Span rows = {first, count};
   if (!state_->values.empty()) return SelectRows(state_->values.at(index), {.window = rows});
-  return state_->source.Value(state_->lines.at(index), rows);
+  return state_->source->Value(state_->lines.at(index), rows);
 }
 
 }  // namespace nnetkit

@@ -3,7 +3,7 @@
 // Kaldi's tables: keyed values in an archive (ark:FILE), or listed in a script file (scp:FILE).
 // T is Matrix, Vector, int32, float, std::string (one word), std::vector<int32> or Posterior.
 // Errors name the table and the key. Open readers before writers: while a reader lives, its files,
-// and those that its scp names, are refused as outputs.
+// and the files that its scp names, are refused as outputs.
 
 #include <memory>
 #include <optional>
@@ -56,7 +56,7 @@ class SequentialReader {
   std::unique_ptr<State> state_;
 };
 
-/// Looks up entries by key. Those of an archive stay in memory once read, unless the options
+/// Looks up entries by key. An archive's entries stay in memory once read, unless the options
 /// `s,cs` (both the archive and the requests are sorted) or `o` (each is requested once) say not
 /// to.
 template <class T>
@@ -81,8 +81,12 @@ template <class T>
 class IndexedTable {
  public:
   explicit IndexedTable(const std::string &rspecifier);
+  /// A table in memory. `name` is for messages.
+  IndexedTable(std::string name, std::vector<TableEntry<T>> entries);
+  IndexedTable(IndexedTable &&) noexcept;
   ~IndexedTable();
 
+  const std::string &Name() const;
   int64 Size() const;
   const std::string &Key(int64 index) const;
   /// The number of the first entry with this key.
@@ -90,8 +94,8 @@ class IndexedTable {
   /// Throws, naming the key, if one occurs twice.
   void RequireUniqueKeys() const;
   T Load(int64 index) const;
-  /// Those of the rows [first, first + count) that a matrix or list has. Of a binary matrix in a
-  /// file, only they are read.
+  /// The rows [first, first + count) of a matrix or list, as far as it has them. Of a binary matrix
+  /// in a file, no other row is read.
   T LoadRows(int64 index, int32 first, int32 count) const;
 
  private:

@@ -253,6 +253,13 @@ TEST_CASE("Mistakes in specifiers are explained", "[table]") {
   CHECK_THROWS_WITH(TableWriter<int32>("ark:k").Write("two words", 1), Contains("not a valid key"));
 }
 
+TEST_CASE("A table in memory is indexed as one in a file is", "[table]") {
+  const IndexedTable<Vector> table("mine", {{"a", {1, 2, 3}}, {"b", {4}}, {"a", {}}});
+  CHECK(table.Load(table.Find("b").value()) == Vector{4});
+  CHECK(table.LoadRows(0, 1, 5) == Vector{2, 3});
+  CHECK_THROWS_WITH(table.RequireUniqueKeys(), Contains("mine") && Contains("twice"));
+}
+
 TEST_CASE("A table replaces the old one only when it is closed", "[table]") {
   const ScratchFolder folder;
   WriteFeatures("ark,scp:t.ark,t.scp");
