@@ -50,6 +50,13 @@ class Input {
   /// The next `size` bytes, or all that remain. The view lasts until the next call.
   std::string_view Lookahead(size_t size);
 
+  /// The bytes that have arrived, after a wait for the first `least`. The view lasts until the next
+  /// call.
+  std::string_view Arrived(size_t least) {
+    Lookahead(least);
+    return {buffer_.data() + next_, end_ - next_};
+  }
+
   /// Consumes bytes while `belongs` holds, but stops at `limit`. The view lasts until the next
   /// call.
   template <class Predicate>

@@ -58,7 +58,7 @@ int32 TransitionModel::Pdf(int32 transition_id) const {
     Fail("the transition-id {} is out of range: the model has 1 to {}", transition_id,
          NumTransitionIds());
   }
-  return pdfs_[transition_id - 1];
+  return transitions_[transition_id].pdf;
 }
 
 void TransitionModel::ReadTextTopology(TokenReader &reader) {
@@ -139,11 +139,13 @@ void TransitionModel::NumberTransitions() {
       num_pdfs_ = std::max(num_pdfs_, pdf + 1);
     }
     for (const auto &[next, probability] : found->second->states[tuple.state].transitions) {
-      pdfs_.push_back(next == tuple.state ? tuple.self_loop_pdf : tuple.forward_pdf);
+      const bool loops = next == tuple.state;
+      transitions_.push_back({loops ? tuple.self_loop_pdf : tuple.forward_pdf, tuple.phone,
+                              tuple.state, static_cast<int32>(&tuple - tuples_.data()), loops});
     }
-    if (pdfs_.size() >= log_probs_.size()) break;
+    if (transitions_.size() > log_probs_.size()) break;
   }
-  if (pdfs_.size() + 1 != log_probs_.size()) {
+  if (transitions_.size() != log_probs_.size()) {
     Fail("its {} log-probabilities do not match its transitions", log_probs_.size());
   }
 }

@@ -14,6 +14,20 @@ namespace nnetkit {
 class TokenReader;
 class TokenWriter;
 
+/// What a transition-id stands for.
+struct Transition {
+  int32 pdf = 0;
+  int32 phone = 0;
+  int32 hmm_state = 0;  ///< The state of the phone's HMM that the transition leaves.
+  int32 tuple = 0;      ///< Shared by the transitions that leave one state with one choice of pdfs.
+  bool self_loop = false;
+
+  bool StartsPhone() const { return hmm_state == 0 && !self_loop; }
+};
+
+/// By transition-id. The first is unused, since 0 is epsilon.
+using Transitions = std::vector<Transition>;
+
 class TransitionModel {
  public:
   /// Reads what follows the opening token, the closing one included.
@@ -26,7 +40,8 @@ class TransitionModel {
 
   int32 NumPdfs() const { return num_pdfs_; }
   /// They count from 1.
-  int32 NumTransitionIds() const { return static_cast<int32>(pdfs_.size()); }
+  int32 NumTransitionIds() const { return static_cast<int32>(transitions_.size()) - 1; }
+  const Transitions &AllTransitions() const { return transitions_; }
   /// Throws if there is no such transition-id.
   int32 Pdf(int32 transition_id) const;
 
@@ -64,8 +79,8 @@ class TransitionModel {
 
   std::vector<Hmm> hmms_;
   std::vector<Tuple> tuples_;
-  Vector log_probs_;         ///< By transition-id; the first is unused.
-  std::vector<int32> pdfs_;  ///< By transition-id - 1.
+  Vector log_probs_;  ///< By transition-id; the first is unused.
+  Transitions transitions_ = Transitions(1);
   int32 num_pdfs_ = 0;
 };
 
