@@ -1,7 +1,7 @@
 #include "bin/edit-flags.h"
 #include "bin/tools.h"
+#include "nnet/model-weights.h"
 #include "nnet/model/model-file.h"
-#include "nnet/model/storage.h"
 
 namespace nnetkit {
 

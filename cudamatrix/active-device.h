@@ -13,7 +13,7 @@ namespace nnetkit {
 
 class Backend;
 
-/// Of matrix products.
+/// The precision of matrix products.
 enum class Precision { kFp32, kTf32, kBf16, kInt8 };
 
 struct Device {
@@ -26,7 +26,7 @@ struct Device {
 /// active device's setting.
 Device OpenDevice(const DeviceOptions &options);
 
-/// That of the thread's DeviceScope, or else of SelectDevice.
+/// The device of the thread's DeviceScope, or else of SelectDevice.
 Device ActiveDevice();
 
 /// Makes `device`, which must outlive it, the one that the calling thread computes on.

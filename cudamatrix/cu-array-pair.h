@@ -1,5 +1,7 @@
 #pragma once
 
+// Small results that leave the device together.
+
 #include <algorithm>
 #include <utility>
 #include <vector>

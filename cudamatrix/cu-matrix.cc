@@ -1,3 +1,5 @@
+// Allocates device memory, and copies it to and from the host.
+
 #include "cudamatrix/cu-matrix.h"
 
 #include "cudamatrix/backend.h"

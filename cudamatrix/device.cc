@@ -1,3 +1,5 @@
+// Turns DeviceOptions into a back end and a precision, and keeps the process's default.
+
 #include "cudamatrix/device.h"
 
 #include <algorithm>

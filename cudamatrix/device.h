@@ -1,7 +1,7 @@
 #pragma once
 
-// Where and how the process computes, unless a model is given other settings. A model keeps those
-// that it was made with.
+// Where and how the process computes, unless a model is given other settings. A model keeps the
+// settings that it was made with.
 
 #include <string>
 
@@ -14,9 +14,10 @@ struct DeviceOptions {
   /// "yes" (an error without a GPU), "no" (no CUDA call is made), "optional", or "wait" (until
   /// a GPU that exists is free).
   std::string use_gpu = "no";
-  /// Which GPU, modulo their number; negative for the one with the most free memory.
+  /// The GPU's index, modulo their number; negative for the one with the most free memory.
   int32 gpu_index = -1;
-  /// Of matrix products: "fp32" or "bf16"; on the GPU also "tf32", and on the CPU "int8".
+  /// The precision of matrix products: "fp32" or "bf16"; on the GPU also "tf32", and on the CPU
+  /// "int8".
   std::string precision = "fp32";
   /// 0 for the cores that the process may use.
   int32 num_threads = 0;

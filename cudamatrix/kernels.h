@@ -52,9 +52,9 @@ concept Portable = requires(const K &kernel) {
 /// Checks the kernel's shapes, and runs it on the active back end, after the thread's earlier ones.
 void Run(const Kernel &kernel);
 
-/// For Product. With `spans`, it computes in the active precision, even where that has 8 bits.
-/// They are the widths of the stretches of an input row that share one scale, and each is made of
-/// whole taps. Without, it keeps 16 bits of each number or more.
+/// Packs weights for Product. With `spans`, the product runs in the active precision, even int8.
+/// The spans are the widths of the stretches of an input row that share one scale, and each is made
+/// of whole taps. Without spans, the product keeps 16 bits of each number or more.
 std::unique_ptr<PreparedWeights> PrepareWeights(CuConstView weights,
                                                 std::span<const int32> spans = {});
 

@@ -1,3 +1,5 @@
+// Chooses which spare block serves a request, and when spares are released.
+
 #include "cudamatrix/memory-pool.h"
 
 #include <fmt/format.h>
@@ -12,16 +14,17 @@ namespace {
 
 /// A block serves requests down to this fraction of its size.
 constexpr size_t kLoosestFit = 2;
-/// So little is always worth keeping.
+/// Spare blocks of this many bytes in all are always kept.
 constexpr size_t kSpareAllowance = size_t{16} << 20U;
 /// Where releasing stalls the device, spares pile up to this many times the usual allowance.
 constexpr size_t kStallingAllowances = 4;
 constexpr size_t kBeyondAnyDevice = size_t{1} << 56U;
 
-/// Rounds up by 1 / `steps` at most, so that batches of similar sizes ask for equal blocks.
-size_t BlockSize(size_t bytes, size_t steps) {
-  const size_t step = std::max<size_t>(std::bit_floor(bytes) / steps, 256);
-  return DivideUp(bytes, step) * step;
+/// Rounds up by 1 / `sizes_per_doubling` at most, so that batches of similar sizes ask for equal
+/// blocks.
+size_t BlockSize(size_t bytes, size_t sizes_per_doubling) {
+  const size_t granule = std::max<size_t>(std::bit_floor(bytes) / sizes_per_doubling, 256);
+  return DivideUp(bytes, granule) * granule;
 }
 
 }  // namespace
@@ -41,14 +44,15 @@ void MemoryPool::Free(void *data) noexcept {
   const std::scoped_lock lock(mutex_);
   MemoryBlock block = used_.extract(data).mapped();
   source_.MarkFreed(block);
-  // Ahead of its equals, since it is the likeliest to be in a cache.
+  // The block goes ahead of spares of the same size, since it is the likeliest to be in a cache.
   spares_.emplace_hint(spares_.lower_bound(block.bytes), block.bytes, Spare{block, ++clock_});
   used_bytes_ -= block.bytes;
   spare_bytes_ += block.bytes;
 }
 
-/// The least that is ready, or else the least. Waiting for a block costs some overlap of two
-/// threads' work, but a new one for each that is busy would have no bound.
+/// The smallest fitting block that is ready, or else the smallest fitting one. Waiting for a block
+/// costs some overlap of two threads' work, but a new one for each that is busy would have no
+/// bound.
 MemoryPool::Spares::iterator MemoryPool::BestFit(size_t bytes) {
   const auto least = spares_.lower_bound(bytes);
   auto spare = least;

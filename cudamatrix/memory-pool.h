@@ -1,5 +1,7 @@
 #pragma once
 
+// A pool of host or device memory.
+
 #include <cstddef>
 #include <map>
 #include <mutex>
@@ -13,7 +15,8 @@ namespace nnetkit {
 struct MemoryBlock {
   void *data = nullptr;
   size_t bytes = 0;
-  /// The source's own: where work on the block was last queued, and what tells when it has ended.
+  /// For the MemorySource alone: where work on the block was last queued, and what tells when it
+  /// has ended.
   void *queue = nullptr;
   void *fence = nullptr;
 };

@@ -1,3 +1,5 @@
+// Sorts a sparse matrix's entries into lines.
+
 #include "cudamatrix/sparse.h"
 
 #include <algorithm>

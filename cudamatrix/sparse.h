@@ -1,5 +1,7 @@
 #pragma once
 
+// Sparse matrices, for the kernels that mix rows and columns.
+
 #include <optional>
 #include <span>
 #include <vector>

@@ -1,3 +1,5 @@
+// Compresses row maps into runs before they go to a GPU.
+
 #include "cudamatrix/upload-indices.h"
 
 #include "cudamatrix/device.h"
@@ -6,7 +8,7 @@
 namespace nnetkit {
 namespace {
 
-/// Below this, the launch would cost more than the bytes that it saves.
+/// With fewer indices, the launch would cost more than the bytes that it saves.
 constexpr size_t kFewestIndices = 1 << 12;
 
 /// Runs go in pairs because a subsampled layer is needed at two times of every three.
@@ -17,11 +19,11 @@ std::vector<cu::IndexRun> FindRuns(std::span<const int32> indices) {
   };
   std::vector<cu::IndexRun> runs;
   for (int32 begin = 0, end = 0; begin < size; begin = end) {
-    const int64 step = std::min<int64>(at(begin, 2) - at(begin, 0), INT32_MAX);
+    const int64 stride = std::min<int64>(at(begin, 2) - at(begin, 0), INT32_MAX);
     runs.push_back(
-        {begin, indices[begin], static_cast<int32>(at(begin, 1)), static_cast<int32>(step)});
+        {begin, indices[begin], static_cast<int32>(at(begin, 1)), static_cast<int32>(stride)});
     end = begin + std::min(2, size - begin);
-    while (end < size && indices[end] == indices[end - 2] + step) ++end;
+    while (end < size && indices[end] == indices[end - 2] + stride) ++end;
   }
   return runs;
 }

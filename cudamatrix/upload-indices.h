@@ -1,5 +1,7 @@
 #pragma once
 
+// Sends row maps to the device.
+
 #include <span>
 
 #include "cudamatrix/cu-matrix.h"

@@ -5,12 +5,19 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "matrix/exception.h"
 #include "matrix/matrix.h"
 
 namespace nnetkit {
+
+class Nnet;
+
+/// Makes the network write its matrices of weights as "int8", "float16" or "float32". A layer that
+/// reads the features themselves is not run in int8, and so takes float16 in its place.
+void SetStorage(std::string_view form, Nnet &nnet);
 
 class ModelWeights {
  public:
@@ -24,7 +31,7 @@ class ModelWeights {
   ModelWeights &operator=(ModelWeights &&other) noexcept;
   ~ModelWeights();
 
-  /// All that training would change.
+  /// Every parameter that training would change.
   const std::vector<Parameter> &Parameters() const;
   Matrix Get(const std::string &name) const;
   /// `values` must have the parameter's shape, and be finite.

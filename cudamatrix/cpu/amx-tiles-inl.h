@@ -1,13 +1,13 @@
-// Narrow products on AMX. A tile is 32 rows by one panel of 32 columns: four registers of sums,
-// beside two of input and two of weights. AMX and the vector units work at the same time, so each
-// tile's epilogue is spread over the steps of the next tile.
+// Products in int8 and bfloat16 on AMX. A tile is 32 rows by one panel of 32 columns: four
+// registers of sums, beside two of input and two of weights. AMX and the vector units work at the
+// same time, so each tile's epilogue is spread over the iterations of the next tile's loop.
 
 // Highway includes this file once for each target, of which one has AMX.
 #if HWY_TARGET == HWY_AVX3 && !defined(NNETKIT_CPU_AMX_TILES_INL_H)
 #define NNETKIT_CPU_AMX_TILES_INL_H
 
 #include "cudamatrix/cpu/amx.h"
-#include "cudamatrix/cpu/narrow-tiles.h"
+#include "cudamatrix/cpu/low-precision-tiles.h"
 #include "cudamatrix/cpu/panel-writer-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,7 +16,7 @@ namespace nnetkit::cpu::HWY_NAMESPACE {
 template <Dot kDot>
 class AmxBlock {
  public:
-  explicit AmxBlock(const NarrowBlock &block)
+  explicit AmxBlock(const LowPrecisionBlock &block)
       : block_(block),
         weights_(*block.weights),
         num_spans_(std::ssize(weights_.spans)),
@@ -38,7 +38,7 @@ class AmxBlock {
     const int64 count = std::ssize(panels);
     const int64 groups = DivideUp(count * kSide * weights_.words.Depth(), kWordsInAGroup);
     const int64 group = DivideUp(count, groups);
-    if (groups > 1) fetches_in_a_step_ = DivideUp(kSide, DivideUp(block_.rows.Size(), kSide));
+    if (groups > 1) fetches_per_iteration_ = DivideUp(kSide, DivideUp(block_.rows.Size(), kSide));
 
     const Amx registers;
     Tile last = {.panel = panels.data(), .sums = sums_.View().data};
@@ -69,7 +69,7 @@ class AmxBlock {
     float *sums = nullptr;  ///< NumSquares() squares.
   };
 
-  /// The codes of each span have a step of their own, so they are summed apart.
+  /// The codes of each span have a scale of their own, so they are summed apart.
   int64 NumSquares() const { return IsInt8(kDot) ? num_spans_ : 1; }
 
   /// Applies the epilogue to a tile, some rows at a time. As a local it can stay in registers.
@@ -94,7 +94,7 @@ class AmxBlock {
           right = AddSpan(Splat(0), right, *input_, right_.code_sums);
           for (int64 s = 1; s < num_spans_; ++s) {
             const float *sums = sums_ + s * kSquare, *code_sums = code_sums_.Row(s);
-            const NarrowRow &input = input_[s * padded_rows_];
+            const ConvertedRow &input = input_[s * padded_rows_];
             left = AddSpan(left, hn::Load(kFloats, sums), input, left_.at.Load(code_sums));
             right =
                 AddSpan(right, hn::Load(kFloats, sums + kLanes), input, right_.at.Load(code_sums));
@@ -110,13 +110,13 @@ class AmxBlock {
     /// One vector's columns. There may be none.
     struct Half {
       HWY_INLINE void Write(Vec sum, const PanelWriter::Row &row) const {
-        columns.Write(IsInt8(kDot) ? hn::MulAdd(sum, steps, columns.bias) : sum + columns.bias, row,
-                      at);
+        columns.Write(IsInt8(kDot) ? hn::MulAdd(sum, scales, columns.bias) : sum + columns.bias,
+                      row, at);
       }
 
       Part at;
       PanelWriter::Columns columns;
-      Vec steps;
+      Vec scales;
       Vec code_sums;  ///< Of the first span.
     };
 
@@ -131,18 +131,18 @@ class AmxBlock {
       return {at,
               {take(epilogue.bias, 0), Splat(epilogue.relu ? 0 : -INFINITY),
                take(epilogue.scale, 1), take(epilogue.offset, 0), Splat(epilogue.addend_scale)},
-              at.Load(owner.weights_.steps.View().data),
+              at.Load(owner.weights_.scales.View().data),
               at.Load(owner.weights_.code_sums.View().data)};
     }
 
-    /// before + step * sums + offset * code_sums, where `sums` holds integers.
-    static HWY_INLINE Vec AddSpan(Vec before, Vec sums, const NarrowRow &input, Vec code_sums) {
+    /// before + scale * sums + offset * code_sums, where `sums` holds integers.
+    static HWY_INLINE Vec AddSpan(Vec before, Vec sums, const ConvertedRow &input, Vec code_sums) {
       return hn::MulAdd(hn::ConvertTo(kFloats, hn::BitCast(hn::RebindToSigned<Floats>(), sums)),
-                        Splat(input.step), hn::MulAdd(code_sums, Splat(input.offset), before));
+                        Splat(input.scale), hn::MulAdd(code_sums, Splat(input.offset), before));
     }
 
     const PanelWriter::Row *row_, *end_;
-    const NarrowRow *input_;
+    const ConvertedRow *input_;
     const float *sums_;
     CuConstView code_sums_;
     int64 num_spans_, padded_rows_;
@@ -152,13 +152,13 @@ class AmxBlock {
   /// Sums `tile`, and meanwhile writes `last`.
   HWY_FLATTEN HWY_NOINLINE void SumAndWrite(const Tile &tile, const Tile &last) {
     Writer writer(*this, last);
-    const int64 rows_in_a_step = DivideUp(kSide, weights_.words.Depth() / kAmxSide);
-    const int64 width = tile.panel->width, fetches = fetches_in_a_step_;
+    const int64 rows_per_iteration = DivideUp(kSide, weights_.words.Depth() / kAmxSide);
+    const int64 width = tile.panel->width, fetches = fetches_per_iteration_;
     const bool is_tall = tile.num_rows > kAmxSide, is_wide = width > kAmxSide;
     const float *weights = weights_.words.At(*tile.panel, 0), *to_fetch = to_fetch_;
     for (int64 s = 0; s < num_spans_; ++s) {
       if (s < NumSquares()) Amx::Zero<0>(), Amx::Zero<1>(), Amx::Zero<2>(), Amx::Zero<3>();
-      const NarrowRow *rows = &block_.inputs[s * padded_rows_ + tile.first_row];
+      const ConvertedRow *rows = &block_.inputs[s * padded_rows_ + tile.first_row];
       const int32 *upper = rows[0].words, *lower = rows[kAmxSide].words;
       const int32 words = NumWords(weights_.dot, weights_.spans[s]), stride = AmxStride(words);
       for (int64 k = 0; k < words; k += kAmxSide, weights += kAmxSide * width) {
@@ -175,7 +175,7 @@ class AmxBlock {
           if (is_wide) Amx::AddProduct<kDot, 3, 5, 7>();
         }
         for (int64 i = 0; i < fetches; ++i, to_fetch += kCacheLine) PrefetchToLevel2(to_fetch);
-        writer.Write(rows_in_a_step);
+        writer.Write(rows_per_iteration);
       }
       if (!IsInt8(kDot) && s + 1 < num_spans_) continue;
       float *const sums = tile.sums + (IsInt8(kDot) ? s * kSquare : 0);
@@ -187,14 +187,14 @@ class AmxBlock {
     to_fetch_ = to_fetch;
   }
 
-  const NarrowBlock &block_;
-  const NarrowWeights &weights_;
+  const LowPrecisionBlock &block_;
+  const LowPrecisionWeights &weights_;
   int64 num_spans_;
   int64 padded_rows_;
   std::vector<PanelWriter::Row> rows_;
   CuVector sums_;                    ///< Of two tiles.
   const float *to_fetch_ = nullptr;  ///< In the next group's weights.
-  int64 fetches_in_a_step_ = 0;      ///< In cache lines, of which a step uses 32.
+  int64 fetches_per_iteration_ = 0;  ///< In cache lines, of which an iteration multiplies 32.
 };
 
 }  // namespace nnetkit::cpu::HWY_NAMESPACE

@@ -1,3 +1,5 @@
+// The CPU back end: host memory, and the dispatch of kernels.
+
 #include "cudamatrix/backend.h"
 
 #include <cblas.h>
@@ -86,14 +88,14 @@ class Cpu final : public Backend {
   std::string Describe() const override {
     const int64 target = hwy::SupportedAndGeneratedTargets().front();
     const Precision precision = ActiveDevice().precision;
-    const std::string narrow =
+    const std::string products =
         precision == Precision::kFp32
             ? ""
             : fmt::format(", {} products by {}", precision == Precision::kInt8 ? "int8" : "bf16",
                           NameOf(ChosenDot(precision)));
     return fmt::format("CPU with {}, {} thread{}, OpenBLAS kernel {}{}",
                        target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target), NumThreads(),
-                       NumThreads() == 1 ? "" : "s", openblas_get_corename(), narrow);
+                       NumThreads() == 1 ? "" : "s", openblas_get_corename(), products);
   }
 
   void *Allocate(size_t bytes) override { return pool_.Allocate(bytes); }

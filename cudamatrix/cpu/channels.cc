@@ -1,3 +1,5 @@
+// The CPU's kernels with one value for each channel.
+
 #include <vector>
 
 #include "cudamatrix/cpu/kernels.h"
@@ -14,13 +16,14 @@ namespace nnetkit::cpu::HWY_NAMESPACE {
 namespace {
 
 /// Where a channel covers this many neighbouring columns, each such run is a row to the vector
-/// loops. Otherwise each column is treated as a channel, and they are pooled afterwards.
+/// loops. Otherwise each column is treated as a channel, and the columns' totals are pooled
+/// afterwards.
 bool HasLongRuns(cu::ChannelLayout layout) { return layout.inner >= 64; }
 
 /// Cuts long rows into shorter ones of the same layout, so that what is kept for each column
 /// stays in the nearest cache.
 template <class... Views>
-void Narrow(cu::ChannelLayout layout, CuConstView &first, Views &...others) {
+void ShortenRows(cu::ChannelLayout layout, CuConstView &first, Views &...others) {
   if (first.cols <= kColumnsAtOnce || !(first.IsContiguous() && ... && others.IsContiguous()))
     return;
   const int32 period = layout.channels * layout.inner;
@@ -60,18 +63,18 @@ struct ColumnRun {
   int32 first = 0;
   int32 count = 0;
   int32 channel = 0;
-  int64 step_mask = 0;  ///< All ones if the channel changes along the run.
+  int64 offset_mask = 0;  ///< All ones if the channel changes along the run.
 
   template <class At>
   HWY_INLINE Vec Load(const float *channel_values, At at) const {
-    return hn::LoadU(Floats(), channel_values + channel * kLanes + (at.offset & step_mask));
+    return hn::LoadU(Floats(), channel_values + channel * kLanes + (at.offset & offset_mask));
   }
 };
 
 template <class Body>
 HWY_INLINE void ForRuns(cu::ChannelLayout layout, int32 cols, const Body &body) {
   const bool long_runs = HasLongRuns(layout);
-  ColumnRun run{.count = long_runs ? layout.inner : cols, .step_mask = long_runs ? 0 : -1};
+  ColumnRun run{.count = long_runs ? layout.inner : cols, .offset_mask = long_runs ? 0 : -1};
   for (; run.first < cols; run.first += run.count) {
     body(run);
     if (++run.channel == layout.channels) run.channel = 0;
@@ -102,7 +105,7 @@ void PoolTotals(cu::ChannelLayout layout, const std::vector<T> &totals, const Ad
 
 void RunChannelMoments(const cu::ChannelMoments &k) {
   CuConstView in = k.in;
-  Narrow(k.layout, in);
+  ShortenRows(k.layout, in);
   const Blocks blocks = RowBlocks(in);
   const int64 width = NumTotals(k.layout, in.cols);
   std::vector<Moments> totals(blocks.Size() * width);
@@ -140,7 +143,7 @@ void StoreSums(cu::ChannelLayout layout, const std::vector<double> &totals, floa
 void RunChannelSums(const cu::ChannelSums &k) {
   CuConstView a = k.a;
   CuConstView b = k.dot.Empty() ? a : k.b;
-  Narrow(k.layout, a, b);
+  ShortenRows(k.layout, a, b);
   const ChannelValues centers(k.layout, a.cols, k.center, 0);
   const float *center = centers.Data();
   const Blocks blocks = RowBlocks(a);
@@ -174,7 +177,7 @@ void RunChannelSums(const cu::ChannelSums &k) {
 void RunChannelAffine(const cu::ChannelAffine &k) {
   CuConstView in = k.in;
   CuView out = k.out;
-  Narrow(k.layout, in, out);
+  ShortenRows(k.layout, in, out);
   const ChannelValues centers(k.layout, in.cols, k.center, 0);
   const ChannelValues scales(k.layout, in.cols, k.scale, 1);
   const ChannelValues offsets(k.layout, in.cols, k.offset, 0);
@@ -197,7 +200,7 @@ void RunDiffChannelNorm(const cu::DiffChannelNorm &k) {
   CuConstView value = k.value;
   CuConstView out_deriv = k.out_deriv;
   CuView in_deriv = k.in_deriv;
-  Narrow(k.layout, value, out_deriv, in_deriv);
+  ShortenRows(k.layout, value, out_deriv, in_deriv);
   const ChannelValues centers(k.layout, value.cols, k.center, 0);
   const ChannelValues scales(k.layout, value.cols, k.scale, 1);
   const ChannelValues slopes(k.layout, value.cols, k.slope, 0);

@@ -1,5 +1,5 @@
-// The instructions of dot-products.h, which Highway lacks. Those that need more than the target
-// promises are written as assembly, so that no function has to be compiled again for them.
+// The instructions of dot-products.h, which Highway lacks. Instructions that need more than the
+// target promises are written as assembly, so that no function has to be compiled again for them.
 
 // Highway includes this file once for each target.
 #if defined(NNETKIT_CPU_DOT_PRODUCTS_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -108,7 +108,8 @@ HWY_INLINE Words PackBytes(Vec a, Vec b, Vec c, Vec d) {
 }
 #endif
 
-/// Calls work.operator()<dot>(), which is compiled only for those that the target can have.
+/// Calls work.operator()<dot>(), which is compiled only for the instructions that the target can
+/// have.
 template <class Work>
 HWY_INLINE void WithDot(Dot dot, const Work &work) {
   if constexpr (HWY_ARCH_X86 && kLanes >= 8) {

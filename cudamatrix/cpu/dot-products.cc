@@ -1,3 +1,5 @@
+// Asks the processor which dot-product instructions it has, and chooses one.
+
 #include "cudamatrix/cpu/dot-products.h"
 
 #include <cstdlib>

@@ -1,3 +1,5 @@
+// The CPU's elementwise kernels.
+
 #include "cudamatrix/cpu/kernels.h"
 #include "cudamatrix/cpu/targets.h"
 

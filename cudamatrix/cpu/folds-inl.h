@@ -28,7 +28,7 @@ struct Sum {
   static HWY_INLINE float OfLanes(Vec v) { return hn::GetLane(hn::SumOfLanes(Floats(), v)); }
 };
 
-/// NaN wins.
+/// The maximum, which is NaN if any value is.
 struct Maximum {
   static constexpr float kNeutral = -std::numeric_limits<float>::infinity();
 

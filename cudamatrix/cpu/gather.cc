@@ -1,3 +1,5 @@
+// The CPU's kernels that move rows and columns by index.
+
 #include <algorithm>
 #include <cstring>
 
@@ -153,16 +155,16 @@ void RunGatherQuantizedRows(const cu::GatherQuantizedRows &k) {
   const Store store = StoreFor(k.out, false);
   ForRows(k.out.rows, cols, [&](int64 r) {
     const uint8 *bytes = k.table.Row(k.rows[r]);
-    float step_and_minimum[2];
-    std::memcpy(step_and_minimum, bytes + cols, sizeof step_and_minimum);
-    const Vec step = Splat(step_and_minimum[0]);
-    const Vec minimum = Splat(step_and_minimum[1]);
+    float scale_and_minimum[2];
+    std::memcpy(scale_and_minimum, bytes + cols, sizeof scale_and_minimum);
+    const Vec scale = Splat(scale_and_minimum[0]);
+    const Vec minimum = Splat(scale_and_minimum[1]);
     WriteRow(k.out.Row(r), cols, store, [=](auto at) {
       uint8 lanes[kLanes] = {};
       std::memcpy(lanes, bytes + at.offset, at.count);
-      const auto narrow = hn::LoadU(hn::Rebind<uint8, Floats>(), lanes);
-      const auto wide = hn::PromoteTo(hn::Rebind<int32, Floats>(), narrow);
-      return hn::MulAdd(hn::ConvertTo(Floats(), wide), step, minimum);
+      const auto codes = hn::LoadU(hn::Rebind<uint8, Floats>(), lanes);
+      const auto wide = hn::PromoteTo(hn::Rebind<int32, Floats>(), codes);
+      return hn::MulAdd(hn::ConvertTo(Floats(), wide), scale, minimum);
     });
   });
 }

@@ -1,3 +1,5 @@
+// Rounds weights in groups of six, each with an integer scale.
+
 #include "cudamatrix/cpu/grouped-weights.h"
 
 #include <algorithm>
@@ -6,7 +8,7 @@
 #include <cstring>
 #include <utility>
 
-#include "cudamatrix/cpu/narrow-rows.h"
+#include "cudamatrix/cpu/low-precision-rows.h"
 
 namespace nnetkit::cpu {
 namespace {
@@ -57,11 +59,11 @@ float GroupWeightRow(std::span<const int32> spans, const float *weights, int32 *
   Floats4 largest = {};
   ForEachTwelve(spans, weights,
                 [&](size_t, const Twelve &w) { largest = Max(largest, GroupSizes(w)); });
-  const float step =
+  const float row_scale =
       std::max(largest[0], largest[2]) / (kLargestSum * static_cast<float>(most_scale));
-  const float gain = step >= kLeastStep ? 1 / step : 0;
+  const float gain = row_scale >= kLeastScale ? 1 / row_scale : 0;
   std::ranges::fill(code_sums, 0.0f);
-  if (!std::isfinite(step)) return NAN;
+  if (!std::isfinite(row_scale)) return NAN;
 
   int64 total = 0;
   size_t current = 0;
@@ -82,7 +84,7 @@ float GroupWeightRow(std::span<const int32> spans, const float *weights, int32 *
     total += (sums[0] + sums[1]) * scales[0] + (sums[2] + sums[3]) * scales[2];
     code_sums[s] = static_cast<float>(total);
   });
-  return step;
+  return row_scale;
 }
 
 }  // namespace nnetkit::cpu

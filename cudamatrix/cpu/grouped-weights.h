@@ -19,7 +19,8 @@ namespace nnetkit::cpu {
 inline constexpr int32 kGroupedWords = 3;
 inline constexpr int32 kGroupedValues = 4 * kGroupedWords;
 
-/// As NarrowWeightRow, for finite weights. A weight is about  step * scale * code.
+/// As ConvertWeightRow, for finite weights. A weight is about  the returned scale * its group's
+/// scale * code.
 float GroupWeightRow(std::span<const int32> spans, const float *weights, int32 *words,
                      std::span<float> code_sums);
 

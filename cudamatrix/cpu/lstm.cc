@@ -1,3 +1,5 @@
+// The LSTM cell on the CPU.
+
 #include <algorithm>
 
 #include "cudamatrix/cpu/kernels.h"

@@ -1,3 +1,5 @@
+// Chooses the panels' widths, and packs them.
+
 #include "cudamatrix/cpu/packed-matrix.h"
 
 #include <algorithm>

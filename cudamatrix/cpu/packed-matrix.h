@@ -1,5 +1,7 @@
 #pragma once
 
+// Weights laid out for the CPU's micro-kernels.
+
 #include <vector>
 
 #include "cudamatrix/cu-matrix.h"

@@ -1,4 +1,4 @@
-// What the float and the narrow products share: the size of a tile, and how it is stored.
+// What products of all precisions share: the size of a tile, and how it is stored.
 
 // Highway includes this file once for each target.
 #if defined(NNETKIT_CPU_PANEL_WRITER_INL_H) == defined(HWY_TARGET_TOGGLE)

@@ -1,3 +1,5 @@
+// The recursions of sequence training on the CPU.
+
 #include <cmath>
 #include <numeric>
 #include <span>
@@ -23,7 +25,7 @@ struct Lanes {
   static constexpr int64 kSize = kVectors * kLanes;
 
   HWY_INLINE static Lanes Of(float value) { return {Splat(value), Splat(value)}; }
-  /// Item `i` of an array of them.
+  /// Item `i` of an array of Lanes.
   HWY_INLINE static Lanes At(const float *array, int64 i) {
     const float *first = array + i * kSize;
     return {hn::Load(Floats(), first), hn::Load(Floats(), first + kSize - kLanes)};
@@ -246,7 +248,7 @@ NNETKIT_DISPATCH(FinishMmiDeriv)
 void Run(const cu::SweepTrellis &kernel) {
   ParallelFor(kernel.NumSweeps(), [&](int64 i) {
     const auto sweep = static_cast<int32>(i);
-    for (int32 step = 0; step < kernel.NumSteps(sweep); ++step) kernel.Step(sweep, step, 0, 1);
+    for (int32 i = 0; i < kernel.NumSlices(sweep); ++i) kernel.SumSlice(sweep, i, 0, 1);
   });
 }
 }  // namespace nnetkit::cpu

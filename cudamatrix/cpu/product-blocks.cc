@@ -1,3 +1,5 @@
+// Walks a float product block by block, pointing the micro-kernel at each block's rows.
+
 #include "cudamatrix/cpu/product-blocks.h"
 
 #include <algorithm>
@@ -38,7 +40,7 @@ class BlockTask {
                .weights = product.weights,
                .first_row = rows.begin,
                .groups = groups_,
-               .tap_distance = groups_ ? groups_->tap_step * product.taps[0].matrix.cols : 0,
+               .tap_distance = groups_ ? groups_->tap_stride * product.taps[0].matrix.cols : 0,
                .epilogue = &product.epilogue,
                .out = product.out} {}
 
@@ -77,7 +79,7 @@ class BlockTask {
   /// The row of the weights for depth k. Winograd's depth runs over the first tap of each filter.
   int32 WeightRow(int32 k) const {
     const int32 width = product_.taps[0].matrix.cols;
-    return groups_ ? k / width * groups_->filter_step * width + k % width : k;
+    return groups_ ? k / width * groups_->filter_stride * width + k % width : k;
   }
 
   /// Adds a segment whose row r starts at row(r). Rows that only fill a tile repeat the last.

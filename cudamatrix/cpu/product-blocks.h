@@ -20,8 +20,9 @@ struct PackedProduct {
   CuView out;
 };
 
-/// Cuts a product into parts of at most `most_tiles` tiles of rows, and by panels too if those are
-/// fewer than the threads. It has work enough for `tasks` of them. Runs the parts in parallel.
+/// Cuts a product into parts of at most `most_tiles` tiles of rows, and by panels too if that
+/// leaves fewer parts than threads. `tasks` is how many threads the work is worth. Runs the parts
+/// in parallel.
 void ShareProduct(
     int32 num_rows, int32 tile_rows, const PackedMatrix &weights, int32 most_tiles, double tasks,
     const std::function<void(IndexRange, std::span<const PackedMatrix::Panel>)> &part);

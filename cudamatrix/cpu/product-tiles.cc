@@ -1,3 +1,5 @@
+// The float micro-kernel, Winograd's transforms, and the packing of panels.
+
 #include "cudamatrix/cpu/product-tiles.h"
 
 #include <algorithm>
@@ -98,9 +100,9 @@ struct TileWork {
   int32 first_row;
   int64 depth_stride;
   const float *weights;  ///< The panel.
-  /// Weights that a later tile needs, fetched a little at each step.
+  /// Weights that a later tile needs, fetched a little for each row of the panel.
   const float *upcoming;
-  int64 upcoming_step;
+  int64 upcoming_stride;
   bool resume;
   float *sums;
   /// If set, the weights at a point of Winograd's, for one segment after another.
@@ -122,7 +124,7 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
   }
   const int64 depth_stride = work.depth_stride;
   const int64 tap_distance = work.tap_distance;
-  const int64 upcoming_step = work.upcoming_step;
+  const int64 upcoming_stride = work.upcoming_stride;
   const Vec point = Splat(work.point);
   float *at_point = work.at_point;
   const float *weights = at_point;
@@ -136,7 +138,7 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
     HWY_UNROLL(4)
     for (int64 k = 0; k != end; k += depth_stride) {
       PrefetchToLevel2(upcoming);
-      upcoming += upcoming_step;
+      upcoming += upcoming_stride;
       Vec panel_row[kVectors];
       HWY_UNROLL(4)
       for (int32 v = 0; v < kVectors; ++v) {
@@ -192,7 +194,7 @@ HWY_INLINE void SumTileAtPoints(const Block &block, int32 width, TileWork work) 
     }
     // The first points fetch a tap each.
     if (p + 1 < kTaps) work.upcoming += work.tap_distance;
-    if (p + 1 == kTaps) work.upcoming_step = 0;
+    if (p + 1 == kTaps) work.upcoming_stride = 0;
   }
 }
 
@@ -230,7 +232,7 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
   float *sums = block.sums;
   for (const PackedMatrix::Panel &panel : block.panels) {
     const PanelWriter writer(*block.epilogue, panel, block.out);
-    const int64 step = std::min<int64>(DivideUp(panel.width, num_tiles), kCacheLine);
+    const int64 stride = std::min<int64>(DivideUp(panel.width, num_tiles), kCacheLine);
     for (int32 tile = 0; tile < num_tiles; ++tile) {
       const int32 first = tile * kTileRows;
       const int32 to_write = block.finish ? std::min(kTileRows, block.num_rows - first) : 0;
@@ -243,8 +245,8 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
                              first,
                              block.depth_stride,
                              block.weights->At(panel, 0),
-                             Upcoming(block, panel) + tile * step * block.depth,
-                             step,
+                             Upcoming(block, panel) + tile * stride * block.depth,
+                             stride,
                              block.resume,
                              sums};
       if constexpr (kTaps == 1) {

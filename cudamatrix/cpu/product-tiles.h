@@ -21,7 +21,7 @@ struct TileShape {
 /// For the instruction set in use.
 TileShape GetTileShape();
 
-/// to = alpha * from, or its transpose; the columns of `to` beyond those are zeroed. With an
+/// to = alpha * from, or its transpose; the columns of `to` beyond the result are zeroed. With an
 /// alpha of 1, a transpose keeps every bit.
 void PackPanel(CuConstView from, bool transpose, BaseFloat alpha, CuView to);
 
@@ -50,20 +50,20 @@ struct Segment {
 /// Some rows times some panels, over some of the depth; small enough for the second-level cache.
 struct Block {
   int32 num_rows = 0;
-  /// One after another along the depth; for Winograd, those of each point in turn.
+  /// One after another along the depth; for Winograd, the segments of each point in turn.
   std::span<const Segment> segments;
   int64 depth_stride = 1;
 
   const PackedMatrix *weights = nullptr;
   std::span<const PackedMatrix::Panel> panels;
   int32 depth = 0;
-  bool resume = false;    ///< It is not the first stretch of the depth.
-  bool finish = false;    ///< It is the last.
+  bool resume = false;    ///< The block is not the first stretch of the depth.
+  bool finish = false;    ///< The block is the last stretch.
   int32 next_weight = 0;  ///< The row of the weights that the next block starts at.
   /// Holds all tiles' sums from one stretch of depth to the next, or one tile's if there is one.
   BaseFloat *sums = nullptr;
 
-  /// Row r of the block is row first_row + r of the output; for Winograd, that one of `groups`.
+  /// Row r of the block is row first_row + r of the output; for Winograd, that group of `groups`.
   int32 first_row = 0;
   const RowGroups *groups = nullptr;
   int32 tap_distance = 0;  ///< In rows of the weights, from one tap of a filter to the next.

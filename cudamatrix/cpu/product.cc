@@ -1,4 +1,4 @@
-// Chooses how a product is done: in a narrow precision, by Winograd, directly from packed weights,
+// Chooses how a product is done: in int8 or bfloat16, by Winograd, directly from packed weights,
 // or by OpenBLAS.
 
 #include "cudamatrix/cpu/product.h"
@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "cudamatrix/cpu/narrow-product.h"
+#include "cudamatrix/cpu/low-precision-product.h"
 #include "cudamatrix/cpu/product-blocks.h"
 
 namespace nnetkit::cpu {
@@ -55,8 +55,8 @@ void RunInOpenBlas(const cu::MatMul &matmul, int32 depth) {
 
 void Run(const cu::Product &product) {
   if (product.out.Empty()) return;
-  if (const auto *narrow = dynamic_cast<const NarrowWeights *>(product.prepared))
-    return Multiply(product, *narrow);
+  if (const auto *converted = dynamic_cast<const LowPrecisionWeights *>(product.prepared))
+    return Multiply(product, *converted);
   const auto *prepared = dynamic_cast<const PackedWeights *>(product.prepared);
   const PackedMatrix for_one_use = prepared ? PackedMatrix() : PackedMatrix(product.weights, true);
   const auto groups = prepared && prepared->may_use_winograd && SuitsWinograd(product)
@@ -97,11 +97,12 @@ std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights,
   const auto fits = [](int32 span) { return span > 0 && span <= kLongestSpan; };
   if (precision != Precision::kFp32 && !spans.empty() &&
       std::all_of(spans.begin(), spans.end(), fits))
-    return std::make_unique<NarrowWeights>(weights, spans, ChosenDot(precision));
+    return std::make_unique<LowPrecisionWeights>(weights, spans, ChosenDot(precision));
   // Three products on AMX cost less than one in float32, if many outputs share each conversion.
   if (precision != Precision::kFp32 && IsAmx(ChosenDot(precision)) && fits(weights.cols) &&
       weights.rows >= kFewestSplitOutputs)
-    return std::make_unique<NarrowWeights>(weights, std::span(&weights.cols, 1), Dot::kAmxSplit);
+    return std::make_unique<LowPrecisionWeights>(weights, std::span(&weights.cols, 1),
+                                                 Dot::kAmxSplit);
   return std::make_unique<PackedWeights>(weights);
 }
 

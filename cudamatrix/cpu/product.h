@@ -1,5 +1,7 @@
 #pragma once
 
+// The CPU's matrix products.
+
 #include <memory>
 
 #include "cudamatrix/kernels/product.h"

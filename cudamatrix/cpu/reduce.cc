@@ -1,3 +1,5 @@
+// The CPU's reductions over axes and over ranges of rows.
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -57,7 +59,7 @@ class Slabs {
   std::vector<int32> targets_;
 };
 
-/// Such a slab is better seen as one row, all of one output.
+/// A contiguous slab of one column is better seen as one row, all of one output.
 bool IsOneRun(CuConstView slab) { return slab.cols == 1 && slab.IsContiguous(); }
 
 /// Reduces some rows to one. Each thread has its own.

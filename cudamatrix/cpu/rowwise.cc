@@ -1,3 +1,5 @@
+// Softmax, normalization and row products on the CPU.
+
 #include <cmath>
 
 #include "cudamatrix/cpu/kernels.h"

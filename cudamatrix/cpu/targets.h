@@ -1,7 +1,8 @@
 #pragma once
 
-// Include this before any Highway header. It leaves AVX-512, AVX2 and a fallback on x86, and NEON
-// on Arm: each further target costs compile time, and ours assume vectors of a fixed size.
+// Chooses the instruction sets that kernels are compiled for. Include this before any Highway
+// header. It leaves AVX-512, AVX2 and a fallback on x86, and NEON on Arm: each further target costs
+// compile time, and ours assume vectors of a fixed size.
 
 // The bit after HWY_NEON is NEON without AES, as on the Raspberry Pi. Highway 1.0.3 has no name for
 // it.

@@ -1,3 +1,5 @@
+// The optimiser's kernels on the CPU.
+
 #include "cudamatrix/cpu/kernels.h"
 #include "cudamatrix/cpu/targets.h"
 

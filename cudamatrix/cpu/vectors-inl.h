@@ -42,7 +42,7 @@ struct Whole {
   HWY_INLINE Vec Pad(Vec v, float /*filler*/) const { return v; }
 };
 
-/// The first `count` lanes of one; nothing beyond them is touched.
+/// The first `count` lanes of a vector; nothing beyond them is touched.
 struct Part {
   int64 offset;
   int64 count;
@@ -120,7 +120,7 @@ HWY_INLINE Vec PlusScaled(Vec value, float beta, At at, const float *out) {
 
 // These functions hold for all floats, to a few units in the last place, and pass NaN on.
 
-/// The cost of one of them, in elements moved.
+/// The cost of an exponential, in elements moved.
 inline constexpr int64 kExpCost = 4;
 
 /// The larger of the two, or NaN if x is. x86 keeps the second operand if either is NaN.

@@ -1,3 +1,5 @@
+// Finds the runs of consecutive outputs that Winograd's filtering applies to.
+
 #include "cudamatrix/cpu/winograd.h"
 
 #include <algorithm>
@@ -5,7 +7,7 @@
 namespace nnetkit::cpu {
 namespace {
 
-/// Of the direct form's products. The transforms cost the rest.
+/// Winograd pays if it needs at most this share of the direct form's products.
 constexpr double kLargestShare = 0.85;
 
 bool ReadOneMatrix(std::span<const MappedRows> taps) {
@@ -15,10 +17,12 @@ bool ReadOneMatrix(std::span<const MappedRows> taps) {
   });
 }
 
-/// Fills in `groups`, which says how the taps make filters. False if they become too many to pay.
+/// Fills in `groups`, which says how the taps make filters. False if the groups become too many to
+/// pay.
 bool FindGroups(std::span<const MappedRows> taps, int32 num_rows, RowGroups &groups) {
   const auto source = [&](int32 filter, int32 tap, int32 row) {
-    const CuSpan<const int32> map = taps[tap * groups.tap_step + filter * groups.filter_step].rows;
+    const CuSpan<const int32> map =
+        taps[tap * groups.tap_stride + filter * groups.filter_stride].rows;
     return row == kNoRow || map.Empty() ? row : map[row];
   };
   const int32 middle = groups.filters / 2;  // The likeliest to have no rows of zeros.

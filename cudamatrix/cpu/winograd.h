@@ -53,13 +53,13 @@ struct Winograd {
 /// within a group, the rest is kNoRow.
 ///
 /// The product may be a sum of several such filters: a 3 x 3 convolution is three filters along
-/// time, or three along height. Tap j of filter f is the product's tap j * tap_step + f *
-/// filter_step.
+/// time, or three along height. Tap j of filter f is the product's tap j * tap_stride + f *
+/// filter_stride.
 struct RowGroups {
   int32 taps = 0;  ///< r: 2 or 3.
   int32 filters = 1;
-  int32 tap_step = 1;
-  int32 filter_step = 1;
+  int32 tap_stride = 1;
+  int32 filter_stride = 1;
   int32 size = 0;
   std::vector<int32> sources;  ///< size x filters x points: the rows x[i].
   std::vector<int32> targets;  ///< size x kWinogradOutputs: the rows y[k].

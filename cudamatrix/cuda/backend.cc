@@ -1,3 +1,5 @@
+// The CUDA back end: its memory pools, and the dispatch of copies and kernels.
+
 #include "cudamatrix/backend.h"
 
 #include <atomic>
@@ -35,7 +37,7 @@ class GpuMemorySource final : public MemorySource {
     return {};
   }
 
-  // An error in these two is one that stays, so the next call that may throw reports it.
+  // An error in Release or MarkFreed is sticky, so the next call that may throw reports it.
 
   void Release(const MemoryBlock &block) noexcept override {
     MakeCurrent(chosen_device);

@@ -1,3 +1,5 @@
+// Opens cuBLAS at run time, and calls its product.
+
 #include "cudamatrix/cuda/blas.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,5 @@
+// Finds a GPU that is free, and waits for one if asked.
+
 #include "cudamatrix/cuda/choose-gpu.h"
 
 #include <chrono>

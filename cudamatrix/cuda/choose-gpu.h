@@ -1,5 +1,7 @@
 #pragma once
 
+// The choice of the process's GPU.
+
 #include "cudamatrix/device.h"
 
 namespace nnetkit::cuda {

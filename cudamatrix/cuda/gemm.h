@@ -1,6 +1,6 @@
 #pragma once
 
-// The one thing that is asked of cuBLAS.
+// A general matrix product, which is all that is asked of cuBLAS.
 
 #include "cudamatrix/cu-view.h"
 

@@ -1,3 +1,5 @@
+// Hands lanes to threads, and keeps the lanes of threads that have ended.
+
 #include "cudamatrix/cuda/lane.h"
 
 #include <mutex>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Each thread's CUDA stream, cuBLAS handle and staging buffers.
+
 #include <memory>
 #include <type_traits>
 
@@ -12,7 +14,8 @@ namespace nnetkit::cuda {
 /// later one, and makes no CUDA call: by then the runtime may have shut down.
 class Lane {
  public:
-  /// The calling thread's, on `device`, which is made current and must be the same in every call.
+  /// The calling thread's lane on `device`, which is made current and must be the same in every
+  /// call.
   static Lane &Own(int32 device);
   /// Null if the calling thread has none, and so has no work on the GPU.
   static Lane *OwnIfAny();

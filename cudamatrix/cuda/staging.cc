@@ -1,3 +1,5 @@
+// Moves transfers through two pinned buffers in turn.
+
 #include "cudamatrix/cuda/staging.h"
 
 #include <optional>
@@ -62,7 +64,7 @@ void Staging::Upload(const Transfer &transfer) {
 }
 
 void Staging::Download(const Transfer &transfer) {
-  // Each piece is asked for before the one ahead of it is unpacked.
+  // Each piece's download starts before the previous piece is unpacked.
   std::optional<Transfer> to_host;
   const auto unpack = [&](const Buffer &buffer) {
     if (!to_host) return;

@@ -26,7 +26,7 @@ class Staging {
 
   struct Buffer {
     std::unique_ptr<char, Release> bytes;
-    /// Follows the last copy that used it.
+    /// Recorded after the last copy that used the buffer.
     std::unique_ptr<std::remove_pointer_t<cudaEvent_t>, Release> idle;
   };
 

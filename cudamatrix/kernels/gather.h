@@ -68,8 +68,8 @@ struct ScatterAxis {
   CuView in_deriv;
 };
 
-/// A row of `table` is out.cols bytes, a float32 step and a float32 minimum, not aligned:
-///   out(r, c) = byte c * step + minimum, of row rows[r].
+/// A row of `table` is out.cols bytes, a float32 scale and a float32 minimum, not aligned:
+///   out(r, c) = byte c * scale + minimum, of row rows[r].
 struct GatherQuantizedRows {
   View<const uint8, DeviceMemory> table;
   CuSpan<const int32> rows;

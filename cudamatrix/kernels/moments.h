@@ -73,8 +73,9 @@ struct NormGradient {
   }
 };
 
-/// Turns those sums, over `count` values, into the `offset` and `slope` of DiffChannelNorm: the
-/// parts of the derivative that flow through the mean and through the variance.
+/// Turns the `sum` and `dot` of ChannelSums, over `count` values, into the `offset` and `slope` of
+/// DiffChannelNorm: the parts of the derivative that flow through the mean and through the
+/// variance.
 struct NormDerivTerms {
   NormScaling scaling;
   BaseFloat count = 1;
@@ -141,7 +142,8 @@ struct DiffFinishMoments {
 };
 
 /// From rows of (count, sums), gives `log_counts` copies of log(count), and then the sums over the
-/// count. With second.stddev, the latter half of those are mean squares, and become deviations.
+/// count. With second.stddev, the latter half of the averages are mean squares, and become
+/// deviations.
 struct MomentsFromSums {
   SecondMoment second;
   int32 log_counts = 0;

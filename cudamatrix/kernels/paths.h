@@ -58,20 +58,21 @@ struct SweepTrellis {
   CuSpan<double> totals;
 
   NNETKIT_PORTABLE int32 NumSweeps() const { return 2 * static_cast<int32>(totals.size); }
-  NNETKIT_PORTABLE int32 NumSteps(int32 sweep) const { return trellis.graphs[sweep / 2].Size(); }
+  NNETKIT_PORTABLE int32 NumSlices(int32 sweep) const { return trellis.graphs[sweep / 2].Size(); }
 
-  /// Does every `stride`-th state of a step's slice, from its `first`. It reads the step before.
-  NNETKIT_PORTABLE void Step(int32 sweep, int32 step, int32 first, int32 stride) const {
+  /// Sums every `stride`-th state, from `first` on, of the slice at `place` in the sweep's order.
+  /// It reads the slice before.
+  NNETKIT_PORTABLE void SumSlice(int32 sweep, int32 place, int32 first, int32 stride) const {
     const int32 graph = sweep / 2;
     const bool forward = sweep % 2 == 0;
     const IndexRange all = trellis.graphs[graph];
-    const int32 index = forward ? all.begin + step : all.end - 1 - step;
+    const int32 index = forward ? all.begin + place : all.end - 1 - place;
     const Trellis::Slice slice = trellis.slices[index];
     for (int32 s = slice.states.begin + first; s < slice.states.end; s += stride) {
       if (forward) {
-        trellis.forward[slice.Cell(s)] = step == 0 ? 0 : SumOverArcs<true>(index, s);
+        trellis.forward[slice.Cell(s)] = place == 0 ? 0 : SumOverArcs<true>(index, s);
       } else {
-        const double sum = step == 0 ? trellis.final_weights[s] : SumOverArcs<false>(index, s);
+        const double sum = place == 0 ? trellis.final_weights[s] : SumOverArcs<false>(index, s);
         trellis.backward[slice.Cell(s)] = sum;
         if (index == all.begin) totals[graph] = sum;
       }
@@ -173,10 +174,10 @@ struct SumLeakyHmm {
   LeakyHmm hmm;
   BaseFloat leak = 0;
   CuConstView scores;
-  CuSpan<const IndexRange> sequences;  ///< Their rows, which tile `scores`.
+  CuSpan<const IndexRange> sequences;  ///< The sequences' rows, which tile `scores`.
   CuSpan<double> totals;
   BaseFloat scale = 1;
-  CuView posteriors;  ///< Set to `scale` times them; or empty.
+  CuView posteriors;  ///< Set to `scale` times the posteriors; or empty.
 
   /// NaN passes through.
   NNETKIT_PORTABLE static BaseFloat Clamped(BaseFloat score) {

@@ -25,7 +25,8 @@ class PreparedWeights {
   explicit PreparedWeights(CuMatrix weights = {}) : weights_(std::move(weights)) {}
   virtual ~PreparedWeights() = default;
 
-  /// For Product::weights. It has only a shape, if the values are in a form of the back end's.
+  /// For Product::weights. The view has only a shape, if the values are in a form of the back
+  /// end's.
   CuConstView View() const { return weights_; }
 
  private:

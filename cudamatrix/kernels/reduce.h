@@ -45,10 +45,10 @@ struct ReduceShape {
   /// The output column that an input column goes to.
   NNETKIT_PORTABLE int32 KeptIndex(int32 col) const {
     int32 index = 0;
-    for (int32 axis = num_axes - 1, step = 1; axis >= 0; col /= sizes[axis--]) {
+    for (int32 axis = num_axes - 1, stride = 1; axis >= 0; col /= sizes[axis--]) {
       if (IsReduced(axis)) continue;
-      index += col % sizes[axis] * step;
-      step *= sizes[axis];
+      index += col % sizes[axis] * stride;
+      stride *= sizes[axis];
     }
     return index;
   }

@@ -6,12 +6,12 @@
 
 namespace nnetkit::cu {
 
-/// Repeats the row map of one frame for many, whose rows lie `step` apart. Each row of `patterns`
-/// yields a row of `out`:  out(k, f * patterns.cols + j) = patterns(k, j) + frames[f] * step, or
+/// Repeats the row map of one frame for many, whose rows lie `stride` apart. Each row of `patterns`
+/// yields a row of `out`:  out(k, f * patterns.cols + j) = patterns(k, j) + frames[f] * stride, or
 /// kNoRow if either is. Without `frames`, they are 0, 1, 2 and so on.
 struct RepeatRowMaps {
   View<const int32, DeviceMemory> patterns;
-  int32 step = 0;
+  int32 stride = 0;
   View<int32, DeviceMemory> out;
   CuSpan<const int32> frames;
 
@@ -22,17 +22,18 @@ struct RepeatRowMaps {
     for (int32 k = 0; k < patterns.rows; ++k) {
       const int32 row = patterns(k, j);
       out(k, int64{f} * patterns.cols + j) =
-          row == kNoRow || frame == kNoRow ? kNoRow : row + frame * step;
+          row == kNoRow || frame == kNoRow ? kNoRow : row + frame * stride;
     }
   }
 };
 
-/// From place `begin` on: first, second, first + step, second + step, first + 2 step, and so on.
+/// From place `begin` on: first, second, first + stride, second + stride, first + 2 stride, and so
+/// on.
 struct IndexRun {
   int32 begin = 0;
   int32 first = 0;
   int32 second = 0;
-  int32 step = 0;
+  int32 stride = 0;
 };
 
 /// Writes out runs, which are in order. The first begins at 0, and each ends where the next begins.
@@ -50,7 +51,7 @@ struct ExpandRuns {
     }
     const IndexRun run = runs[low];
     const int32 k = i - run.begin;
-    out[i] = static_cast<int32>((k % 2 == 0 ? run.first : run.second) + int64{k / 2} * run.step);
+    out[i] = static_cast<int32>((k % 2 == 0 ? run.first : run.second) + int64{k / 2} * run.stride);
   }
 };
 

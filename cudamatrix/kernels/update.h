@@ -1,6 +1,6 @@
 #pragma once
 
-// An optimiser's step on all of a network's parameters, in three kernels whatever their number:
+// An optimiser's update of all of a network's parameters, in three kernels whatever their number:
 // ProposeChanges, BoundChanges and ApplyChanges. The host need not wait for any of them.
 
 #include <cmath>
@@ -76,7 +76,7 @@ struct ProposeChanges {
   }
 };
 
-/// The steps that were not taken, because some change was not finite.
+/// The updates that were skipped, because some change was not finite.
 struct FailedSteps {
   int32 count = 0;
   int32 first_step = 0;
@@ -138,9 +138,10 @@ struct ApplyChanges {
   }
 };
 
-/// For the Gram matrix P = M M^T, the matrix that moves M one step towards P = s^2 I:
+/// For the Gram matrix P = M M^T, the matrix that moves M towards P = s^2 I:
 ///   out = I - speed * (P / s^2 - I),
-/// which at speed 1/2 is Newton's step. `scale` is s; if it is negative, s is whatever is nearest.
+/// which at speed 1/2 is Newton's method. `scale` is s; if it is negative, s is whatever is
+/// nearest.
 struct OrthonormalStep {
   CuConstView gram;
   CuConstView row_squares;  ///< A column: the sum of the squares of each row of P.
@@ -153,7 +154,7 @@ struct OrthonormalStep {
     BaseFloat trace = 0;
     BaseFloat squares = 0;
     for (int32 i = 0; i < gram.rows; ++i) trace += gram(i, i), squares += row_squares(i, 0);
-    // Newton's step diverges for eigenvalues of P far above s^2, so go slower where those are
+    // Newton's method diverges for eigenvalues of P far above s^2, so go slower where those are
     // likely.
     const BaseFloat typical = squares > 0 ? squares / trace : 1;
     const bool is_spread = typical * static_cast<BaseFloat>(gram.rows) > 1.1f * trace;

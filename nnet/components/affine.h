@@ -1,5 +1,7 @@
 #pragma once
 
+// What the components with a matrix of weights share.
+
 #include "nnet/components/common.h"
 #include "nnet/components/convolution.h"
 #include "nnet/components/stored-weights.h"
@@ -37,7 +39,7 @@ class WeightedComponent : public ComponentBase {
   uint32 Properties() const override { return kUpdatable | kBackpropNeedsInput; }
 
   LinearMap Map() const { return {weights_, bias_}; }
-  /// If the component is Map() as such a convolution of its taps.
+  /// How Map() slides over the taps, if the component is a convolution.
   virtual std::optional<Convolution> AsConvolution() const { return std::nullopt; }
 
   /// The form in which Write gives the weights.
@@ -45,7 +47,8 @@ class WeightedComponent : public ComponentBase {
 
   // For a model that is being prepared for inference, so that it never holds all weights twice.
 
-  /// Before Read: weights that are stored narrow stay so, and have only a shape until Widen.
+  /// Before Read: weights that are stored in 8 or 16 bits stay so, and have only a shape until
+  /// Widen.
   void KeepStoredForm() { keeps_stored_ = true; }
   void Widen();
   /// For when the weights have been taken over. Only their shape remains.

@@ -1,3 +1,5 @@
+// RestrictedAttentionComponent: self-attention over a window of frames.
+
 #include <algorithm>
 #include <cmath>
 

@@ -10,7 +10,7 @@ namespace {
 /// Each channel's mean and variance over `count` values.
 struct Moments {
   Moments() = default;
-  /// Of no values.
+  /// The moments of no values.
   explicit Moments(int32 channels)
       : mean(FilledVector(channels, 0)), variance(FilledVector(channels, 0)) {}
 
@@ -31,7 +31,7 @@ struct Moments {
   CuVector variance;
 };
 
-/// A minibatch's, with the factors that normalised it.
+/// A minibatch's moments, with the factors that normalised it.
 struct BatchMoments : Moments {
   CuVector scale;
 };

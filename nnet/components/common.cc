@@ -1,3 +1,5 @@
+// The checks, random initial values and helpers of the built-in components.
+
 #include "nnet/components/common.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the built-in components share: checks, initial values and small steps.
+// What the built-in components share: checks, initial values and small computations.
 
 #include <initializer_list>
 #include <optional>
@@ -38,9 +38,9 @@ void CheckShape(std::string_view what, const AnyMatrix &matrix, int32 rows, int3
 }
 void CheckLength(std::string_view what, int64 length, int64 expected);
 
-/// An option that no file keeps.
+/// Reads a dimension that only config lines give; a model file implies it by a matrix's shape.
 int32 RequireDim(ConfigLine &line, std::string_view key);
-/// The same, where a file has already settled it.
+/// Refuses a dimension in the config line that differs from that of a matrix read from a file.
 void CheckDimIfGiven(ConfigLine &line, std::string_view key, int32 actual);
 /// The contents of the file that an option names.
 std::optional<Matrix> GetMatrixFile(ConfigLine &line, std::string_view key);
@@ -66,7 +66,8 @@ void CopyScaled(BaseFloat scale, CuConstView from, CuView to);
 void AddChannelSums(cu::ChannelLayout layout, CuConstView a, Gradient &gradient);
 /// Adds each channel's sum of a * b to `sums`.
 void AddChannelDots(cu::ChannelLayout layout, CuConstView a, CuConstView b, CuVectorView sums);
-/// For a gradient of one row, which sums blocks of `a`, or of a * b: hands those to its observer.
+/// For a gradient of one row, which sums blocks of `a`, or of a * b: hands the blocks to its
+/// observer.
 void ShowSamples(const Gradient &gradient, CuConstView a, CuConstView b = {});
 /// `values`, repeated along a row of `dim` columns.
 Vector PerColumn(cu::ChannelLayout layout, ConstVectorView values, int32 dim);

@@ -1,3 +1,5 @@
+// CompositeComponent: several components that run as one.
+
 #include <algorithm>
 
 #include "matrix/io/token-stream.h"
@@ -30,38 +32,38 @@ class CompositeComponent final : public ComponentImpl<CompositeComponent> {
 
   void Propagate(const PropagateArgs &args) const override {
     Trace trace(members_.size());
-    PropagateArgs step = args;
+    PropagateArgs call = args;
     for (size_t i = 0; i < members_.size(); ++i) {
       const bool is_last = i + 1 == members_.size();
       if (!is_last)
         trace[i].out = CuMatrix(args.out.rows, members_[i]->OutputDim(), Init::kUndefined);
-      step.out = is_last ? args.out : trace[i].out.View();
-      step.memo = args.memo == nullptr ? nullptr : &trace[i].memo;
-      members_[i]->Propagate(step);
+      call.out = is_last ? args.out : trace[i].out.View();
+      call.memo = args.memo == nullptr ? nullptr : &trace[i].memo;
+      members_[i]->Propagate(call);
       if (args.memo == nullptr && i > 0) trace[i - 1].out = {};
-      step.in = step.out;
+      call.in = call.out;
     }
     Remember(args, std::move(trace));
   }
 
   void Backprop(const BackpropArgs &args) const override {
     const auto &trace = Recall<Trace>(args.memo);
-    BackpropArgs step = args;
+    BackpropArgs call = args;
     std::span<Gradient> gradients = args.gradient;
     CuMatrix out_deriv;
     for (size_t i = members_.size(); i-- > 0;) {
       CuMatrix in_deriv(i == 0 ? 0 : args.out_deriv.rows, members_[i]->InputDim(),
                         Init::kUndefined);
       const CuView in_deriv_view = in_deriv;
-      step.in_value = i == 0 ? args.in_value : trace[i - 1].out.View();
-      step.in_deriv = i == 0 ? args.in_deriv : &in_deriv_view;
-      step.gradient = gradients.last(gradients.empty() ? 0 : members_[i]->Parameters().size());
-      step.memo = trace[i].memo.get();
-      members_[i]->Backprop(step);
-      gradients = gradients.first(gradients.size() - step.gradient.size());
+      call.in_value = i == 0 ? args.in_value : trace[i - 1].out.View();
+      call.in_deriv = i == 0 ? args.in_deriv : &in_deriv_view;
+      call.gradient = gradients.last(gradients.empty() ? 0 : members_[i]->Parameters().size());
+      call.memo = trace[i].memo.get();
+      members_[i]->Backprop(call);
+      gradients = gradients.first(gradients.size() - call.gradient.size());
       out_deriv = std::move(in_deriv);
-      step.out_deriv = out_deriv;
-      step.out_value = step.in_value;
+      call.out_deriv = out_deriv;
+      call.out_value = call.in_value;
     }
   }
 
@@ -121,11 +123,11 @@ class CompositeComponent final : public ComponentImpl<CompositeComponent> {
   }
 
  private:
-  struct Step {
+  struct MemberTrace {
     CuMatrix out;  ///< Empty for the last member.
     std::unique_ptr<Memo> memo;
   };
-  using Trace = std::vector<Step>;
+  using Trace = std::vector<MemberTrace>;
 
   void ListFields(Fields &fields) override {
     ListUpdateOptions(fields);

@@ -1,3 +1,5 @@
+// Builds the row maps that turn a convolution into one product.
+
 #include "nnet/components/convolution.h"
 
 #include <algorithm>
@@ -18,13 +20,14 @@ class MappedCells {
     CuConstView source =
         is_mapped ? frames.matrix : frames.matrix.RowRange(rows.begin, rows.Size());
     if (source.stride % depth != 0) source = copy_ = CuMatrix(source);
-    const int64 step = source.stride / depth;
-    const int64 count = source.rows == 0 ? 0 : (source.rows - 1) * step + source.cols / depth;
+    const int64 cells_per_row = source.stride / depth;
+    const int64 count =
+        source.rows == 0 ? 0 : (source.rows - 1) * cells_per_row + source.cols / depth;
     if (count > INT32_MAX) Fail("the minibatch is too large: a convolution has {} cells", count);
     cells_ = {source.data, static_cast<int32>(count), depth, depth};
     cu::Run(
         cu::RepeatRowMaps{patterns,
-                          static_cast<int32>(step),
+                          static_cast<int32>(cells_per_row),
                           {maps_.View().data, patterns.rows, size_, size_},
                           is_mapped ? frames.rows.Range(rows.begin, rows.Size()) : frames.rows});
   }

@@ -15,8 +15,8 @@ struct MaskKeys {
   MaskKeys(const Rows &rows, int32 period) {
     key_of_row.reserve(rows.frames.size());
     for (const Frame &frame : rows.frames) {
-      const int32 step = period == 0 ? 0 : FloorDivide(frame.t, period);
-      const uint64 key = cu::RandomBits(rows.seeds[frame.sequence], step);
+      const int32 block = period == 0 ? 0 : FloorDivide(frame.t, period);
+      const uint64 key = cu::RandomBits(rows.seeds[frame.sequence], block);
       if (keys.empty() || keys.back() != key) keys.push_back(key);
       key_of_row.push_back(NumKeys() - 1);
     }

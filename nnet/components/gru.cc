@@ -161,7 +161,8 @@ class GruNonlinearityComponent final
     CheckShape("w_h", weights_, cells_, recurrent_dim_);
     if (recurrent_dim_ > cells_)
       Fail("recurrent-dim {} exceeds cell-dim {}", recurrent_dim_, cells_);
-    natural_.ChooseRanks(kMaxDim, kMaxDim);  // Here Kaldi's defaults ignore the dimensions.
+    natural_.ChooseRanks(kMaxDim,
+                         kMaxDim);  // For a GRU, Kaldi's default ranks ignore the dimensions.
   }
 
   int32 ResetDim() const override { return recurrent_dim_; }

@@ -1,3 +1,5 @@
+// LengthsPadComponent: gives every sequence the same length.
+
 #include <algorithm>
 #include <cmath>
 

@@ -1,3 +1,5 @@
+// LstmNonlinearityComponent: an LSTM's cell and gates.
+
 #include <algorithm>
 
 #include "nnet/components/base/summary.h"
@@ -117,7 +119,7 @@ class LstmNonlinearityComponent final : public ComponentImpl<LstmNonlinearityCom
     return gate == 2 || gate == 4 ? cu::Activation::kTanh : cu::Activation::kSigmoid;
   }
 
-  /// The cell's kernel keeps no gate, so they are computed again for their watches.
+  /// The cell's kernel keeps no gate, so the gates are computed again for self-repair.
   void BackpropAndRepair(const BackpropArgs &args, CuView in_deriv) const {
     const CuConstView previous_cell = Block(args.in_value, 4), cell = Block(args.out_value, 0);
     const auto watch = [&](int32 gate, CuConstView in, CuView deriv, int32 peephole = -1) {

@@ -1,3 +1,5 @@
+// NormalizeComponent: gives each frame a fixed root mean square.
+
 #include "nnet/components/common.h"
 
 namespace nnetkit {

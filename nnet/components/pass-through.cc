@@ -52,7 +52,7 @@ class NoOpComponent final : public ComponentImpl<NoOpComponent, PassThroughCompo
   void ListFields(Fields &fields) override {
     ListDim(fields);
     fields.Optional("backprop-scale", "<BackpropScale>", &backprop_scale_);
-    // It once had a nonlinearity's statistics.
+    // Old Kaldi files give a NoOp the statistics of a nonlinearity.
     for (const char *token : {"<ValueAvg>", "<DerivAvg>"}) fields.Obsolete<Vector>(token);
     fields.Obsolete<double>("<Count>");
     fields.Obsolete<Vector>("<OderivRms>");
@@ -88,7 +88,7 @@ class ClipGradientComponent final
                          "<SelfRepairClippedProportionThreshold>", &repair_threshold_,
                          kNonNegative) &&
         fields.Reader() != nullptr) {
-      // A file from before self-repair has it off.
+      // In a file without the self-repair fields, self-repair is off.
       repair_threshold_ = 1;
       repair_scale_ = 0;
     }

@@ -1,3 +1,5 @@
+// Gathers the patches of a convolution or pooling, and scatters their derivatives.
+
 #include "nnet/components/patches.h"
 
 namespace nnetkit {

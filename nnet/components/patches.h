@@ -41,7 +41,7 @@ class Patches {
   int32 PatchSize() const { return FrameSize() / positions_; }
   cu::AxisIndices Axis(CuConstView frames) const;
 
-  /// On few enough frames at a time that their patches stay in the cache.
+  /// Calls `work` on few enough frames at a time that their patches stay in the cache.
   template <class Work>
   void InRuns(int32 frames, Work work) const {
     ForEachRun(frames, FrameSize(), 1 << 19, work);

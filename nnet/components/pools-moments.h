@@ -1,5 +1,7 @@
 #pragma once
 
+// What a stream needs to know of a component that pools means and deviations.
+
 #include "nnet/component.h"
 
 namespace nnetkit {
@@ -11,8 +13,8 @@ struct WindowMoments {
   Matrix variances;
 };
 
-/// A component whose output follows from the moments of its window. A stream keeps those as running
-/// sums, so that a long window costs no more than a short one.
+/// A component whose output follows from the moments of its window. A stream keeps the moments as
+/// running sums, so that a long window costs no more than a short one.
 class PoolsMoments {
  public:
   virtual ~PoolsMoments() = default;

@@ -1,3 +1,5 @@
+// Quantizes, reads and writes an 8-bit table.
+
 #include "nnet/components/quantized-table.h"
 
 #include <algorithm>
@@ -12,7 +14,7 @@ namespace {
 
 /// What follows a row's bytes.
 struct Trailer {
-  float step;
+  float scale;
   float minimum;
 };
 
@@ -29,12 +31,12 @@ std::vector<uint8> Quantize(ConstMatrixView values) {
   for (int32 r = 0; r < values.rows; ++r) {
     const ConstVectorView row(values.Row(r), values.cols);
     const auto [least, most] = std::minmax_element(row.begin(), row.end());
-    const float range = *most - *least, inverse_step = 255 / (range + 1e-8f);
+    const float range = *most - *least, inverse_scale = 255 / (range + 1e-8f);
     for (const float value : row) {
       if (!std::isfinite(value) || !std::isfinite(range)) {
         Fail("cannot quantize row {} of the table: its values or their range are not finite", r);
       }
-      bytes.push_back(static_cast<uint8>(std::nearbyint((value - *least) * inverse_step)));
+      bytes.push_back(static_cast<uint8>(std::nearbyint((value - *least) * inverse_scale)));
     }
     Append({range / 255, *least}, bytes);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// The 8-bit form of a GatherComponent's table.
+
 #include "cudamatrix/cu-matrix.h"
 
 namespace nnetkit {
@@ -7,8 +9,8 @@ namespace nnetkit {
 class TokenReader;
 class TokenWriter;
 
-/// A matrix at a byte a value. Each row is its bytes, a float32 step and a float32 minimum, and
-/// stands for byte * step + minimum.
+/// A matrix at a byte a value. Each row is its bytes, a float32 scale and a float32 minimum, and
+/// stands for byte * scale + minimum.
 class QuantizedTable {
  public:
   QuantizedTable() = default;
@@ -16,7 +18,7 @@ class QuantizedTable {
   explicit QuantizedTable(ConstMatrixView values);
 
   /// A binary file has the rows as they are in memory. A text file has a matrix, with two columns
-  /// for the step and the minimum.
+  /// for the scale and the minimum.
   static QuantizedTable Read(TokenReader &reader, int32 rows, int32 cols);
   void Write(TokenWriter &writer) const;
 

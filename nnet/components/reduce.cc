@@ -53,7 +53,7 @@ class ReducingComponent : public ComponentBase {
 
 }  // namespace
 
-/// Reduces a row over axes of its shape, and perhaps each sequence over time, in one step.
+/// Reduces a row over axes of its shape, and perhaps each sequence over time, in one pass.
 /// Config:  op=mean (dim=512 | shape=8,64) axes=0,time
 class ReduceComponent final : public ComponentImpl<ReduceComponent, ReducingComponent> {
  public:

@@ -1,3 +1,5 @@
+// Runs a RowMix through the kernel MixRows.
+
 #include "nnet/components/row-mix.h"
 
 #include "cudamatrix/kernels.h"

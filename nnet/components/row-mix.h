@@ -1,5 +1,7 @@
 #pragma once
 
+// Weighted sums of rows, for the components that move frames.
+
 #include <vector>
 
 #include "cudamatrix/sparse.h"

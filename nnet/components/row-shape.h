@@ -1,5 +1,7 @@
 #pragma once
 
+// The shape of a row, for the components that take axes.
+
 #include <vector>
 
 #include "nnet/components/common.h"

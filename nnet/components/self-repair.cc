@@ -1,3 +1,5 @@
+// Finds saturated units, and nudges their derivatives.
+
 #include "nnet/components/self-repair.h"
 
 #include <algorithm>
@@ -47,14 +49,14 @@ void UnitWatch::Observe(CuConstView out_value, CuView in_deriv) {
 
 double UnitWatch::PoolInto(const Peers *peers, double count, VectorView mean_values,
                            VectorView mean_slopes) const {
-  constexpr double kStepsRemembered = 100;
+  constexpr double kMinibatchesRemembered = 100;
   const Matrix host = ToHost(sums_);
   std::vector<double> sums(host.View().data, host.View().data + host.View().Size());
   sums.push_back(frames_);
   if (peers != nullptr) peers->Sum(sums);
   const double frames = sums.back();
   if (frames == 0 || !std::isfinite(std::accumulate(sums.begin(), sums.end(), 0.0))) return count;
-  const double kept = std::clamp(count, 0.0, kStepsRemembered * frames);
+  const double kept = std::clamp(count, 0.0, kMinibatchesRemembered * frames);
   for (int32 c = 0; c < dim_; ++c) {
     mean_values[c] = static_cast<BaseFloat>((kept * mean_values[c] + sums[c]) / (kept + frames));
     mean_slopes[c] =

@@ -11,7 +11,7 @@
 
 namespace nnetkit {
 
-/// Watches the units of one nonlinearity, for the length of one training step.
+/// Watches the units of one nonlinearity, for the length of one minibatch.
 class UnitWatch {
  public:
   struct Rule {
@@ -31,7 +31,7 @@ class UnitWatch {
   void Observe(CuConstView out_value, CuView in_deriv);
 
   /// Pools what all peers observed into means over `count` earlier frames, and returns their new
-  /// count. The distant past fades.
+  /// count. The count is capped, so that old minibatches lose their weight.
   double PoolInto(const Peers *peers, double count, VectorView mean_values,
                   VectorView mean_slopes) const;
 

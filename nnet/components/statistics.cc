@@ -32,8 +32,8 @@ void SumCovers(const Rows &rows, CuConstView out_deriv, CuView in_deriv) {
   SumRanges(Covers(rows.ranges, in_deriv.rows), out_deriv, in_deriv);
 }
 
-/// Extraction and pooling as one step, straight from the frames. It needs no matrix of squares,
-/// and its variance is accurate whatever the mean. Only the planner makes one.
+/// Extraction and pooling as one component, straight from the frames. It needs no matrix of
+/// squares, and its variance is accurate whatever the mean. Only the planner makes one.
 class PooledMoments final : public ComponentImpl<PooledMoments>, public PoolsMoments {
  public:
   static constexpr std::string_view kType = "PooledMoments";
@@ -159,8 +159,8 @@ class StatisticsPoolingComponent final : public ComponentImpl<StatisticsPoolingC
     SumCovers(args.rows, sums_deriv, *args.in_deriv);
   }
 
-  /// This pooling of an extraction, with that window, of frames `dim` wide. Null if the two do not
-  /// amount to the moments of one run of frames.
+  /// The fusion of this pooling with an extraction of frames `dim` wide, whose window is
+  /// `extraction`. Null if the two do not amount to the moments of one run of frames.
   std::unique_ptr<Component> After(Window extraction, int32 dim, bool has_squares) const {
     if (extraction.period != period_ || (second_.stddev && !has_squares)) return nullptr;
     const Window window{left_, right_ - right_ % period_ + extraction.right, extraction.stride,

@@ -1,3 +1,5 @@
+// Rounds weights to 8 or 16 bits, and reads and writes them.
+
 #include "nnet/components/stored-weights.h"
 
 #include <algorithm>
@@ -74,7 +76,7 @@ StoredWeights::StoredWeights(ConstMatrixView weights, Storage storage)
       if (!std::isfinite(weight)) Fail("the weight {} does not fit in int8", weight);
       peak = std::max(peak, std::abs(weight));
     }
-    steps_.push_back(peak / 127);
+    scales_.push_back(peak / 127);
     const double gain = peak == 0 ? 0 : 127.0 / peak;
     for (const float weight : row) codes_.push_back(static_cast<int8_t>(std::lrint(weight * gain)));
   }
@@ -92,15 +94,16 @@ std::optional<StoredWeights> StoredWeights::ReadIfNext(TokenReader &reader) {
       Fail("it is {} x {}; each must be from 1 to {}", stored.rows_, stored.cols_, kMaxColumns);
     const size_t count = static_cast<size_t>(stored.rows_) * stored.cols_;
     if (is_int8) {
-      reader.Read(stored.steps_);
-      if (std::ssize(stored.steps_) != stored.rows_)
-        Fail("it has {} steps for {} rows", stored.steps_.size(), stored.rows_);
+      reader.Read(stored.scales_);
+      if (std::ssize(stored.scales_) != stored.rows_)
+        Fail("it has {} scales for {} rows", stored.scales_.size(), stored.rows_);
       stored.codes_ = ReadCodes<int8_t>(reader, count);
       stored.codes_.shrink_to_fit();
     } else {
       stored.halves_ = ReadCodes<uint16_t>(reader, count);
     }
-    if (std::ranges::any_of(stored.steps_, [](float step) { return !std::isfinite(step * 127); }) ||
+    if (std::ranges::any_of(stored.scales_,
+                            [](float scale) { return !std::isfinite(scale * 127); }) ||
         std::ranges::any_of(stored.halves_,
                             [](uint32 half) { return (half & ~kHalfSign) >= kHalfInfinity; }))
       Fail("a weight is not finite");
@@ -113,7 +116,7 @@ void StoredWeights::Write(TokenWriter &writer) const {
   writer.Write(rows_);
   writer.Write(cols_);
   if (!halves_.empty()) return WriteCodes(writer, halves_);
-  writer.Write(ConstVectorView(steps_));
+  writer.Write(ConstVectorView(scales_));
   WriteCodes(writer, codes_);
 }
 
@@ -128,7 +131,7 @@ CuMatrix StoredWeights::Widened() const {
       if (halves_.empty()) {
         std::transform(
             &codes_[begin], &codes_[begin] + cols_, rows.Row(r),
-            [step = steps_[first + r]](int8_t code) { return step * static_cast<float>(code); });
+            [scale = scales_[first + r]](int8_t code) { return scale * static_cast<float>(code); });
       } else {
         std::transform(&halves_[begin], &halves_[begin] + cols_, rows.Row(r), FromHalf);
       }

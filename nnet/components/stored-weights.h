@@ -16,10 +16,10 @@ enum class Storage { kFloat32, kFloat16, kInt8 };
 
 class StoredWeights {
  public:
-  /// Throws if a weight does not fit. `storage` is one of the narrow forms.
+  /// Throws if a weight does not fit. `storage` is kFloat16 or kInt8.
   StoredWeights(ConstMatrixView weights, Storage storage);
 
-  /// Nothing, if the next token is not that of a narrow form.
+  /// Nothing, if the next token is not that of 8-bit or 16-bit weights.
   static std::optional<StoredWeights> ReadIfNext(TokenReader &reader);
   void Write(TokenWriter &writer) const;
 
@@ -32,8 +32,8 @@ class StoredWeights {
 
   int32 rows_ = 0;
   int32 cols_ = 0;
-  // Either weight(r, c) = steps[r] * codes[r * cols + c], or the weights are IEEE half floats.
-  Vector steps_;
+  // Either weight(r, c) = scales[r] * codes[r * cols + c], or the weights are IEEE half floats.
+  Vector scales_;
   std::vector<int8_t> codes_;
   std::vector<uint16_t> halves_;
 };

@@ -1,3 +1,5 @@
+// TimeHeightConvolutionComponent: the convolution of Kaldi's CNN recipes.
+
 #include <algorithm>
 
 #include "matrix/io/token-stream.h"

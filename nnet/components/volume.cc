@@ -9,12 +9,12 @@ namespace {
 
 /// A window that slides along one axis, without padding.
 struct Slide {
-  int32 Positions() const { return (dim - size) / step + 1; }
+  int32 Positions() const { return (dim - size) / stride + 1; }
 
   int32 dim = 0;
   int32 size = 0;
-  int32 step = 1;
-  int32 stride = 0;  ///< In columns, between neighbours.
+  int32 stride = 1;
+  int32 column_stride = 0;  ///< Columns from one element of the axis to the next.
 };
 
 struct Volume {
@@ -26,9 +26,9 @@ struct Volume {
     }
     CheckedDim("input-dim", {x.dim, y.dim, z.dim});
     CheckedDim("the size of a frame's patches", {Positions(), WindowSize()});
-    x.stride = y.dim * z.dim;
-    y.stride = z_fastest ? z.dim : 1;
-    z.stride = z_fastest ? 1 : y.dim;
+    x.column_stride = y.dim * z.dim;
+    y.column_stride = z_fastest ? z.dim : 1;
+    z.column_stride = z_fastest ? 1 : y.dim;
   }
 
   int32 Size() const { return x.dim * y.dim * z.dim; }
@@ -38,16 +38,17 @@ struct Volume {
   /// Both the positions and each window's cells run x-major, with z fastest.
   Patches MakePatches() const {
     std::vector<int32> cells = {0};
-    const auto expand = [&](int32 count, int64 stride) {
+    const auto expand = [&](int32 count, int64 distance) {
       std::vector<int32> longer;
       longer.reserve(cells.size() * count);
       for (const int32 cell : cells) {
-        for (int32 i = 0; i < count; ++i) longer.push_back(static_cast<int32>(cell + i * stride));
+        for (int32 i = 0; i < count; ++i) longer.push_back(static_cast<int32>(cell + i * distance));
       }
       cells = std::move(longer);
     };
-    for (const Slide &axis : {x, y, z}) expand(axis.Positions(), int64{axis.step} * axis.stride);
-    for (const Slide &axis : {x, y, z}) expand(axis.size, axis.stride);
+    for (const Slide &axis : {x, y, z})
+      expand(axis.Positions(), int64{axis.stride} * axis.column_stride);
+    for (const Slide &axis : {x, y, z}) expand(axis.size, axis.column_stride);
     return {cells, Positions(), 1};
   }
 
@@ -94,8 +95,8 @@ class ConvolutionComponent final : public ComponentImpl<ConvolutionComponent, We
     volume_.ListDims(fields);
     fields.Required("filt-x-dim", "<FiltXDim>", &volume_.x.size, kPositive);
     fields.Required("filt-y-dim", "<FiltYDim>", &volume_.y.size, kPositive);
-    fields.Required("filt-x-step", "<FiltXStep>", &volume_.x.step, kPositive);
-    fields.Required("filt-y-step", "<FiltYStep>", &volume_.y.step, kPositive);
+    fields.Required("filt-x-step", "<FiltXStep>", &volume_.x.stride, kPositive);
+    fields.Required("filt-y-step", "<FiltYStep>", &volume_.y.stride, kPositive);
     // A word in a config line, and its number in a file.
     fields.Choice("input-vectorization-order", "", &order_, kOrders);
     fields.Required("", "<InputVectorization>", &order_, {kYFastest, kZFastest, "0 or 1"});
@@ -158,9 +159,9 @@ class MaxpoolingComponent final : public ComponentImpl<MaxpoolingComponent> {
     fields.Required("pool-x-size", "<PoolXSize>", &volume_.x.size, kPositive);
     fields.Required("pool-y-size", "<PoolYSize>", &volume_.y.size, kPositive);
     fields.Required("pool-z-size", "<PoolZSize>", &volume_.z.size, kPositive);
-    fields.Required("pool-x-step", "<PoolXStep>", &volume_.x.step, kPositive);
-    fields.Required("pool-y-step", "<PoolYStep>", &volume_.y.step, kPositive);
-    fields.Required("pool-z-step", "<PoolZStep>", &volume_.z.step, kPositive);
+    fields.Required("pool-x-step", "<PoolXStep>", &volume_.x.stride, kPositive);
+    fields.Required("pool-y-step", "<PoolYStep>", &volume_.y.stride, kPositive);
+    fields.Required("pool-z-step", "<PoolZStep>", &volume_.z.stride, kPositive);
   }
 
   void Finish() override { volume_.Finish(true); }

@@ -1,3 +1,5 @@
+// Fills in ONNX's protobuf messages.
+
 #include "nnet/onnx/builder.h"
 
 #include <onnx/onnx_pb.h>
@@ -56,7 +58,7 @@ struct Builder::State {
   std::string scope;
   int64 names = 0;
   double constant_bytes = 0;
-  /// By the encoding that each had before it got a name.
+  /// The operators so far, keyed by their encoding without a name, so that repeats are shared.
   std::unordered_map<std::string, Tensor> operators;
   std::unordered_map<std::string, Tensor> constants;
 };

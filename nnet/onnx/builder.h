@@ -1,6 +1,6 @@
 #pragma once
 
-// Writes an ONNX graph of opset 17, one operator at a time. It keeps protobuf to itself.
+// Writes an ONNX graph of opset 17, one operator at a time. No other file includes protobuf.
 
 #include <memory>
 #include <string>
@@ -27,7 +27,7 @@ struct Attribute {
 /// The size of an axis of an input or output: a number, or a name if it is dynamic.
 using Extent = std::variant<int64, std::string>;
 
-/// As the end of a Slice.
+/// The end of a Slice that runs to the end of its axis.
 inline constexpr int64 kToEnd = INT64_MAX;
 
 /// Asking twice for the same operator or small constant gives the same tensor.
@@ -55,7 +55,7 @@ class Builder {
 
   Tensor ToFloat(const Tensor &x);
   Tensor ToInteger(const Tensor &x);
-  /// A scalar.
+  /// The size of an axis of `x`, as a scalar.
   Tensor Size(const Tensor &x, int64 axis);
   Tensor Slice(const Tensor &x, int64 axis, int64 begin, int64 end, int64 step = 1);
   Tensor Gather(const Tensor &x, int64 axis, const Tensor &indices);

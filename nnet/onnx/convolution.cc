@@ -1,3 +1,5 @@
+// Exports a TimeHeightConvolutionComponent as Conv.
+
 #include <algorithm>
 #include <numeric>
 

@@ -36,7 +36,7 @@ class Exporter {
   }
 
  private:
-  /// With copies of the edge frames, the smaller half on the left.
+  /// Pads with copies of the edge frames, the smaller half on the left.
   void PadToShortestChunk() {
     const Tensor frames = b_.Size(features_, kTimeAxis);
     const Tensor length = b_.Op("Max", {frames, b_.Integer(options_.min_chunk_size)});
@@ -85,7 +85,7 @@ class Exporter {
     return Repeated(b_.Floats(Evaluate(*step.GetComponent(), Matrix(1, 0)).Row(0)), b_.Integer(1));
   }
 
-  /// Its taps read one source, so Conv can take them from the frames in between.
+  /// A convolution's taps read one source, so Conv can take them from the frames in between.
   Tensor Convolve(const Step &step, const StepTiming &timing) {
     const Grid grid = timing.output.value_or(Grid{});
     const std::vector<Tap> taps = step.GetComponent()->Taps();
@@ -124,7 +124,7 @@ class Exporter {
     return Repeated(sum, b_.Size(Times(InputAxis(graph_, step), *grid), 0));
   }
 
-  /// One row if that serves all times.
+  /// The values that `read` takes on `grid`; one row if they are the same at all times.
   Tensor Fetch(const Read &read, int32 dim, const std::optional<Grid> &grid) {
     Tensor x = values_[read.step];
     if (const std::optional<Grid> &has = timings_[read.step].output) {

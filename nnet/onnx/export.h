@@ -1,12 +1,14 @@
 #pragma once
 
+// Exports a feed-forward network to ONNX.
+
 #include <string>
 
 #include "nnet/nnet.h"
 
 namespace nnetkit::exporter {
 
-/// Each has the meaning of the flag of the same name.
+/// Each field has the meaning of nnet-export-onnx's flag of the same name.
 struct ExportOptions {
   std::string output_node = "output";
   int32 frame_subsampling_factor = 1;

@@ -1,3 +1,5 @@
+// Exports each mode of GatherComponent.
+
 #include <cfloat>
 #include <numeric>
 

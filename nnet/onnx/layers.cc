@@ -1,3 +1,5 @@
+// Exports the components that take a few operators each.
+
 #include "nnet/onnx/layers.h"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// ONNX's Pad lacks most of the modes, and reflects only once, so the frames are gathered.
+// Exports LengthsPadComponent. ONNX's Pad lacks most of the modes, and reflects only once, so the
+// frames are gathered.
 
 #include "nnet/onnx/layers.h"
 

@@ -1,3 +1,5 @@
+// Exports ReduceComponent and pooled statistics.
+
 #include <algorithm>
 
 #include "matrix/text.h"
@@ -6,7 +8,7 @@
 namespace nnetkit::exporter {
 namespace {
 
-/// About the mean, which stays accurate when that is large.
+/// The variance, taken about the mean so that it stays accurate when the mean is large.
 Tensor Variance(Builder &b, const Tensor &x, const Ints &axes) {
   const Tensor deviation = b.Op("Sub", {x, b.Reduce("Mean", x, axes)});
   return b.Reduce("Mean", b.Op("Mul", {deviation, deviation}), axes);

@@ -1,3 +1,5 @@
+// Works out each step's grid of times, from the output back.
+
 #include "nnet/onnx/timing.h"
 
 #include <algorithm>

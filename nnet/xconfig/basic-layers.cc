@@ -29,12 +29,12 @@ Signal OutputLayer(Layer &layer) {
   const double constraint = layer.Get("orthonormal-constraint", 1.0);
   const std::string linear = layer.PassList("ng-linear-options");
   if (constraint <= 0) Fail("orthonormal-constraint must be positive, got {}", constraint);
-  if (const int64 narrow = layer.Size("bottleneck-dim", 0)) {
+  if (const int64 bottleneck_dim = layer.Size("bottleneck-dim", 0)) {
     const std::string start = Option("orthonormal-constraint", constraint) +
                               Option("param-stddev", constraint / std::sqrt(x.dim));
-    x = layer.Apply(".linear",
-                    Mapping("Linear", x.dim, narrow, start + " max-change=0.75" + linear + update),
-                    x);
+    x = layer.Apply(
+        ".linear",
+        Mapping("Linear", x.dim, bottleneck_dim, start + " max-change=0.75" + linear + update), x);
   }
   const std::string options = layer.PassList("ng-affine-options") + update +
                               layer.Pass({"max-change=1.5", "param-stddev=0", "bias-stddev=0"});
@@ -110,7 +110,7 @@ Signal ReluAndBatchNorm(Layer &layer, std::string_view norm, const Signal &x) {
 Signal Tdnnf(Layer &layer) {
   const Signal input = layer.Input();
   const int64 dim = layer.Size("dim");
-  const int64 narrow = layer.Size("bottleneck-dim");
+  const int64 bottleneck_dim = layer.Size("bottleneck-dim");
   const std::string update = layer.Pass({"l2-regularize", "max-change=0.75"});
   const int64 stride = layer.Get("time-stride", 1);
   const std::string context =
@@ -124,8 +124,9 @@ Signal Tdnnf(Layer &layer) {
   if (stride < 0) Fail("time-stride must not be negative, got {}", stride);
 
   const std::string bottleneck = " use-bias=false orthonormal-constraint=-1" + taps(-stride);
-  Signal x = layer.Apply(".linear", Mapping("Tdnn", input.dim, narrow, update + bottleneck), input);
-  x = layer.Apply(".affine", Mapping("Tdnn", narrow, dim, update + taps(second)), x);
+  Signal x = layer.Apply(".linear", Mapping("Tdnn", input.dim, bottleneck_dim, update + bottleneck),
+                         input);
+  x = layer.Apply(".affine", Mapping("Tdnn", bottleneck_dim, dim, update + taps(second)), x);
   x = ReluAndBatchNorm(layer, ".batchnorm", x);
   if (layer.Get("dropout-proportion", -1.0) != -1) {
     const std::string options = layer.Pass({"dropout-proportion"}) + " continuous=true";

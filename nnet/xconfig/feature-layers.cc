@@ -12,7 +12,7 @@
 namespace nnetkit::xconfig {
 namespace {
 
-/// Of a table that a layer computes: a matrix, or a permutation.
+/// Refuses too large a matrix or permutation, before a layer computes it.
 void CheckTableSize(int64 entries) {
   constexpr int64 kLimit = 1 << 20;
   if (entries > kLimit) Fail("it needs a table of {} values; the limit is {}", entries, kLimit);

@@ -1,3 +1,5 @@
+// Reads a layer's options, and writes its config lines.
+
 #include "nnet/xconfig/layer.h"
 
 #include <fmt/ranges.h>

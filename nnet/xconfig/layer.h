@@ -27,7 +27,8 @@
 
 namespace nnetkit::xconfig {
 
-/// A descriptor, and its width. That of an output layer is empty, since none may read it.
+/// A descriptor, and its width. An output layer's descriptor is empty, since no layer may read an
+/// output.
 struct Signal {
   std::string text;
   int64 dim = 0;
@@ -142,14 +143,14 @@ struct LayerType {
   Signal (*expand)(Layer &);
 };
 
-// Each is defined in the file of its name.
+// Each list of layer types is defined in the file of its name.
 std::span<const LayerType> BasicLayers();
-std::span<const LayerType> ChainLayers();
+std::span<const LayerType> CompoundLayers();
 std::span<const LayerType> FeatureLayers();
 std::span<const LayerType> OperatorLayers();
 std::span<const LayerType> RecurrentLayers();
 
-/// For a type that strings steps together, such as "conv-relu-dropout-layer"; otherwise null.
-decltype(LayerType::expand) FindChain(std::string_view type);
+/// For a type that strings operations together, such as "conv-relu-dropout-layer"; otherwise null.
+decltype(LayerType::expand) FindCompound(std::string_view type);
 
 }  // namespace nnetkit::xconfig

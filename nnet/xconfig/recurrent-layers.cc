@@ -9,7 +9,7 @@
 namespace nnetkit::xconfig {
 namespace {
 
-/// Here 0 asks for the usual size too.
+/// As Layer::Size, but 0 also asks for the usual size.
 int64 ProjectionSize(Layer &layer, std::string_view key, int64 usual) {
   return layer.Get(key, 0) == 0 ? usual : layer.Size(key, usual);
 }
@@ -30,22 +30,22 @@ struct Cell {
     if (recurrent_dim == 0) Fail("recurrent-projection-dim is needed when cell-dim is below 4");
   }
 
-  /// A node's value at the step before, or zeros at the start.
+  /// A node's value `delay` frames away, or zeros at the start.
   Signal Before(const Signal &signal) const { return IfDefined(Offset(signal, delay)); }
   Signal Before(std::string_view node, int64 width) const { return Before(layer.Own(node, width)); }
 
   /// Limits the derivatives that flow back through time. An LSTM's may also make the state decay.
   Part Truncation(int64 width, bool decays) const {
-    const int64 steps = std::abs(int64{delay});
+    const int64 frames = std::abs(int64{delay});
     const double time = decays ? layer.Get("decay-time", -1.0) : -1;
-    if (time >= 0 && time <= static_cast<double>(steps)) {
-      Fail("decay-time must be more than the delay of {} frames, got {}", steps, time);
+    if (time >= 0 && time <= static_cast<double>(frames)) {
+      Fail("decay-time must be more than the delay of {} frames, got {}", frames, time);
     }
     return SameDim(
         "BackpropTruncation", width,
         layer.Pass({"clipping-threshold=30", "zeroing-threshold=15", "zeroing-interval=20"}) +
-            Option("recurrence-interval", steps) +
-            Option("scale", time < 0 ? 1 : 1 - (static_cast<double>(steps) / time)));
+            Option("recurrence-interval", frames) +
+            Option("scale", time < 0 ? 1 : 1 - (static_cast<double>(frames) / time)));
   }
 
   Part Squash(std::string_view type) const {
@@ -245,7 +245,7 @@ Signal Opgru(Layer &layer) {
   return output;
 }
 
-/// The same, with y under the name c.
+/// As Opgru, with the cell in one component, and y under the name c.
 Signal FastOpgru(Layer &layer) {
   const bool normalized = layer.TypeHas("norm");
   Cell cell(layer, true);

@@ -24,12 +24,12 @@ struct Call {
   }
 };
 
-const std::string &LayerBack(const Scope &scope, int32 steps) {
+const std::string &LayerBack(const Scope &scope, int32 offset) {
   if (scope.order.empty()) Fail("no layer comes before this one, so its input must be named");
-  if (steps >= 0 || steps < -std::ssize(scope.order)) {
-    Fail("[{}] must be from [-1] to [-{}]", steps, scope.order.size());
+  if (offset >= 0 || offset < -std::ssize(scope.order)) {
+    Fail("[{}] must be from [-1] to [-{}]", offset, scope.order.size());
   }
-  return scope.order.end()[steps];
+  return scope.order.end()[offset];
 }
 
 Signal Find(const Scope &scope, const std::string &name) {

@@ -1,3 +1,5 @@
+// Finds each line's layer type, expands it, and applies or writes the result.
+
 #include "nnet/xconfig/xconfig.h"
 
 #include <unistd.h>
@@ -20,13 +22,13 @@ using namespace xconfig;
 auto FindLayerType(std::string_view name) {
   std::vector<std::string> names;
   for (const auto family :
-       {BasicLayers(), ChainLayers(), FeatureLayers(), OperatorLayers(), RecurrentLayers()}) {
+       {BasicLayers(), CompoundLayers(), FeatureLayers(), OperatorLayers(), RecurrentLayers()}) {
     for (const LayerType &type : family) {
       if (type.name == name) return type.expand;
       names.emplace_back(type.name);
     }
   }
-  if (const auto chain = FindChain(name)) return chain;
+  if (const auto compound = FindCompound(name)) return compound;
   if (name == "component" || name.ends_with("-node")) {
     Fail("{} starts a line of a plain config, which cannot be mixed with layers", Quoted(name));
   }

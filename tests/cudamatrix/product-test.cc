@@ -61,20 +61,20 @@ TEST_CASE("Winograd gives the direct product", "[kernels]") {
 }
 
 TEST_CASE("Winograd serves a 3 x 3 convolution along time, or else along height", "[kernels]") {
-  const int32 time_step = GENERATE(1, 3);
+  const int32 time_stride = GENERATE(1, 3);
   constexpr int32 kTimes = 20, kHeight = 11, kDepth = 70, kCols = 67, kRows = kTimes * kHeight;
   std::vector<std::vector<int32>> maps(9);
   for (int32 tap = 0; tap < 9; ++tap) {
     for (int32 row = 0; row < kRows; ++row) {
-      const int32 t = row / kHeight * time_step + tap / 3, h = row % kHeight + tap % 3 - 1;
+      const int32 t = row / kHeight * time_stride + tap / 3, h = row % kHeight + tap % 3 - 1;
       maps[tap].push_back(h < 0 || h >= kHeight ? kNoRow : t * kHeight + h);
     }
   }
   CheckOnCpu([&](Trial &t) {
-    const CuView source = t.Random((kTimes * time_step + 2) * kHeight, kDepth);
+    const CuView source = t.Random((kTimes * time_stride + 2) * kHeight, kDepth);
     std::vector<MappedRows> taps;
     for (const auto &map : maps) taps.push_back({source, t.Array(map)});
-    REQUIRE(cpu::GroupRows(taps, kRows).value().tap_step == (time_step == 1 ? 3 : 1));
+    REQUIRE(cpu::GroupRows(taps, kRows).value().tap_stride == (time_stride == 1 ? 3 : 1));
     const CuView weights = t.Random(kCols, 9 * kDepth, 0, 0.05f);
     t.Run(
         cu::Product{taps, weights, cu::PrepareWeights(weights).get(), {}, t.Output(kRows, kCols)});

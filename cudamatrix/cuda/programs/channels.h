@@ -103,7 +103,7 @@ struct SumTerms {
 
 using PairMatrix = View<Pair, DeviceMemory>;
 
-/// The first step of a sum by channel: each column over each band of rows.
+/// The first pass of a sum by channel: each column over each band of rows.
 template <class Terms>
 struct BandJob : ForEachLane<Sums> {
   Terms terms;
@@ -135,7 +135,7 @@ struct BandJob : ForEachLane<Sums> {
   }
 };
 
-/// The second step: each channel over all bands and all its columns.
+/// The second pass: each channel over all bands and all its columns.
 template <class Terms>
 struct ChannelJob : Sums {
   using State = Pair;

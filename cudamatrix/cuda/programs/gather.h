@@ -12,7 +12,7 @@ NNETKIT_PORTABLE inline void Apply(const cu::CopyRows &k, At at) {
   at.Blend(k.alpha * at.Load(k.in), k.beta, k.out);
 }
 
-/// Its rows are the lines.
+/// The grid has a row for each of the kernel's sparse lines.
 NNETKIT_PORTABLE inline void Apply(const cu::MixRows &k, At at) {
   Quad sum{};
   for (int32 j = k.lines.starts[at.row]; j < k.lines.starts[at.row + 1]; ++j) {
@@ -23,10 +23,10 @@ NNETKIT_PORTABLE inline void Apply(const cu::MixRows &k, At at) {
 
 NNETKIT_PORTABLE inline void Apply(const cu::GatherQuantizedRows &k, At at) {
   const uint8 *bytes = k.table.Row(k.rows[at.row]);
-  float step_and_minimum[2];
-  memcpy(step_and_minimum, bytes + k.out.cols, sizeof step_and_minimum);
+  float scale_and_minimum[2];
+  memcpy(scale_and_minimum, bytes + k.out.cols, sizeof scale_and_minimum);
   const Quad codes = at.Collect([&](int32 col) { return static_cast<float>(bytes[col]); });
-  at.Store(step_and_minimum[0] * codes + Quad::Of(step_and_minimum[1]), k.out);
+  at.Store(scale_and_minimum[0] * codes + Quad::Of(scale_and_minimum[1]), k.out);
 }
 
 struct MixColumnsCell {

@@ -133,7 +133,8 @@ struct FoldProgram {
       block.Phase(as_member([&](int64, Member member, State *own) {
         if (member.rank >= next) return;
         State state = *own;
-        for (int32 step = next; step < left; step += next) Job::Merge(state, own[step * gap]);
+        for (int32 distance = next; distance < left; distance += next)
+          Job::Merge(state, own[distance * gap]);
         *own = state;
       }));
       left = next;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels of cudamatrix/kernels/lstm.h. A thread has one cell, since steps are small.
+// The kernels of cudamatrix/kernels/lstm.h. A thread has one cell, since a call has few rows.
 
 #include <cmath>
 

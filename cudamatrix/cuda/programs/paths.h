@@ -17,9 +17,10 @@ struct SweepProgram {
   template <class Block>
   NNETKIT_PORTABLE void operator()(const Block &block, Shared & /*shared*/) const {
     const auto sweep = static_cast<int32>(block.Index());
-    for (int32 step = 0; step < k.NumSteps(sweep); ++step) {
-      block.Phase(
-          [&](uint32 thread) { k.Step(sweep, step, static_cast<int32>(thread), kBlockThreads); });
+    for (int32 place = 0; place < k.NumSlices(sweep); ++place) {
+      block.Phase([&](uint32 thread) {
+        k.SumSlice(sweep, place, static_cast<int32>(thread), kBlockThreads);
+      });
     }
   }
 };

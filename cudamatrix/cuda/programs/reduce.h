@@ -43,7 +43,7 @@ class ReduceGeometry {
   /// The input column of an output's first item.
   NNETKIT_PORTABLE int32 Origin(At output) const { return Offset(output.col, false); }
 
-  /// Its columns count from the origin.
+  /// An item of an output, with its columns counted from Origin(output).
   NNETKIT_PORTABLE At Item(At output, int32 row, int32 item) const {
     if (!last_is_reduced_) return {row, item == 0 ? 0 : Offset(item, true), output.count};
     if (num_reduced_ == last_size_) return At::QuadOf(row, item, last_size_);
@@ -61,9 +61,9 @@ class ReduceGeometry {
   /// The column of an index into the kept axes, or into the reduced ones.
   NNETKIT_PORTABLE int32 Offset(int32 index, bool reduced) const {
     int32 col = 0;
-    for (int32 axis = shape_.num_axes - 1, step = 1; axis >= 0; step *= shape_.sizes[axis--]) {
+    for (int32 axis = shape_.num_axes - 1, stride = 1; axis >= 0; stride *= shape_.sizes[axis--]) {
       if (shape_.IsReduced(axis) != reduced) continue;
-      col += index % shape_.sizes[axis] * step;
+      col += index % shape_.sizes[axis] * stride;
       index /= shape_.sizes[axis];
     }
     return col;
@@ -86,7 +86,7 @@ struct Reduction {
   CuSpan<const IndexRange> ranges;
   CuConstView in;
   CuView out;
-  /// If there are any, these are written and `out` is not: one for each of its elements, with the
+  /// If not empty, the summaries are written in place of `out`: one for each element, with the
   /// mean and variance for kStddev, and the ExpSum for kLogSumExp.
   CuSpan<Pair> summaries;
   /// For kSoftmaxWeightedSum: the ExpSum of each range's scores.
@@ -114,16 +114,16 @@ struct ReduceJob : ForEachLane<TotalOf<kOp>> {
     QuadOfPairs totals = this->Neutral();
     // Steps through (row, item) as one count, with no division in the loop.
     const uint32 per_row = geometry.ItemsPerRow();
-    const uint32 row_step = member.size / per_row;
-    const uint32 item_step = member.size % per_row;
+    const uint32 row_stride = member.size / per_row;
+    const uint32 item_stride = member.size % per_row;
     uint32 item = member.rank % per_row;
-    for (int64 r = int64{rows.begin} + member.rank / per_row; r < rows.end; r += row_step) {
+    for (int64 r = int64{rows.begin} + member.rank / per_row; r < rows.end; r += row_stride) {
       const At at =
           geometry.Item(output, static_cast<int32>(r), static_cast<int32>(item)).Shifted(origin);
       Quad in = at.Load(k.in);
       if (cu::IsWeighted(kOp)) in = WeightOf(k.in, at.row, k.scores, output.row) * in;
       at.ForEach([&](int32 i) { Add(totals.lanes[i], in.lanes[i], pivots.lanes[i]); });
-      item += item_step;
+      item += item_stride;
       if (item >= per_row) {
         item -= per_row;
         ++r;

@@ -1,7 +1,7 @@
 #pragma once
 
-// What folds accumulate. It is kept in double: a thread may add millions of terms, and memory, not
-// arithmetic, bounds these kernels.
+// What folds accumulate. Totals are kept in double: a thread may add millions of terms, and memory,
+// not arithmetic, bounds these kernels.
 
 #include <cmath>
 
@@ -24,7 +24,7 @@ struct Sums {
   }
 };
 
-/// Of x - pivot and of its square, where the pivot is any one x.
+/// The sums of x - pivot and of its square, where the pivot is any one x.
 struct ShiftedSums : Sums {
   NNETKIT_PORTABLE static void Add(Pair &sums, float x, float pivot) {
     const double shifted = double{x} - pivot;
@@ -38,7 +38,7 @@ struct ShiftedSums : Sums {
   }
 };
 
-/// In `first`. NaN wins.
+/// The maximum, kept in `first`; NaN if any value is.
 struct Largest {
   NNETKIT_PORTABLE static Pair Neutral() { return {-HUGE_VAL, 0}; }
   NNETKIT_PORTABLE static void Merge(Pair &a, const Pair &b) {

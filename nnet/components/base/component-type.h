@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds a component's type in a model file.
+
 #include "nnet/component.h"
 
 namespace nnetkit {

@@ -1,3 +1,5 @@
+// Turns each kind of field into one call of a walk's Visit.
+
 #include "nnet/fields.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,5 @@
+// Percentiles, mean and deviation of a vector, as text.
+
 #include "nnet/components/base/summary.h"
 
 #include <fmt/format.h>

@@ -1,5 +1,7 @@
 #pragma once
 
+// The summary of a vector that nnet-info prints.
+
 #include <string>
 
 #include "matrix/matrix.h"

@@ -2,8 +2,8 @@
 
 // The vector code of products in int8 and bfloat16.
 
-#include "cudamatrix/cpu/narrow-product.h"
-#include "cudamatrix/cpu/narrow-rows.h"
+#include "cudamatrix/cpu/low-precision-product.h"
+#include "cudamatrix/cpu/low-precision-rows.h"
 #include "cudamatrix/cpu/product-tiles.h"
 
 namespace nnetkit::cpu {
@@ -12,12 +12,12 @@ namespace nnetkit::cpu {
 inline constexpr int32 kFetchedAtOnce = 64;
 
 /// Some rows times some panels, over the whole depth.
-struct NarrowBlock {
+struct LowPrecisionBlock {
   IndexRange rows;
   /// For each span in turn: the rows, filled up to whole tiles. For AMX, the words of each 16
   /// follow those of the first of them, at AmxStride.
-  std::span<const NarrowRow> inputs;
-  const NarrowWeights *weights = nullptr;
+  std::span<const ConvertedRow> inputs;
+  const LowPrecisionWeights *weights = nullptr;
   std::span<const PackedMatrix::Panel> panels;
   /// The next block's input, to be brought into the cache meanwhile. AMX has none.
   std::span<const float *const> to_fetch;
@@ -25,6 +25,6 @@ struct NarrowBlock {
   CuView out;
 };
 
-void MultiplyNarrowBlock(const NarrowBlock &block);
+void MultiplyLowPrecisionBlock(const LowPrecisionBlock &block);
 
 }  // namespace nnetkit::cpu

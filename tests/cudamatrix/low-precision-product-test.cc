@@ -1,11 +1,11 @@
 // Products in int8 and bfloat16, with each instruction that the processor offers.
 
-#include "cudamatrix/cpu/narrow-product.h"
+#include "cudamatrix/cpu/low-precision-product.h"
 
 #include <catch2/catch.hpp>
 #include <cmath>
 
-#include "cudamatrix/cpu/narrow-rows.h"
+#include "cudamatrix/cpu/low-precision-rows.h"
 #include "tests/backends.h"
 #include "tests/cudamatrix/trial.h"
 
@@ -26,10 +26,10 @@ void OnEachDot(const std::function<void(Dot)> &body) {
   });
 }
 
-/// Some values as the kernels are to see them: each is step * code.
+/// Some values as the kernels are to see them: each is unit * code.
 struct Rounded {
   std::vector<double> codes;
-  double step = 1;
+  double unit = 1;
 };
 
 double NearestBf16(double value) {
@@ -48,9 +48,9 @@ Rounded ToBf16(Dot dot, const Vector &values) {
 }
 
 /// Rounds value * gain + zero once, as a fused multiply-add does, and takes the zero off again.
-Rounded ToCodes(const Vector &values, float step, double zero) {
-  Rounded rounded = {.step = step};
-  const float gain = step == 0 ? 0 : 1 / step;
+Rounded ToCodes(const Vector &values, float unit, double zero) {
+  Rounded rounded = {.unit = unit};
+  const float gain = unit == 0 ? 0 : 1 / unit;
   for (const float value : values)
     rounded.codes.push_back(std::nearbyint(double{value} * gain + zero) - zero);
   return rounded;
@@ -60,15 +60,15 @@ Rounded RoundInput(Dot dot, const Vector &values) {
   if (!cpu::IsInt8(dot)) return ToBf16(dot, values);
   const float least = std::min(std::ranges::min(values), 0.0f);
   const double range = double{std::max(std::ranges::max(values), 0.0f)} - least;
-  const auto step = static_cast<float>(range * (1.0 / 254));
-  return ToCodes(values, step, step == 0 ? 0 : std::ceil(-least * (1 / step)));
+  const auto unit = static_cast<float>(range * (1.0 / 254));
+  return ToCodes(values, unit, unit == 0 ? 0 : std::ceil(-least * (1 / unit)));
 }
 
 /// Reads back what vpmaddubsw's weights became, and requires the bounds that its sums rely on.
 Rounded Grouped(const Vector &values, const std::vector<int32> &spans) {
   std::vector<int32> words(2 * values.size() + 4 * spans.size());
   Vector code_sums(spans.size());
-  Rounded rounded = {.step = cpu::GroupWeightRow(spans, values.data(), words.data(), code_sums)};
+  Rounded rounded = {.unit = cpu::GroupWeightRow(spans, values.data(), words.data(), code_sums)};
   bool is_sound = true;
   const int32 *next = words.data();
   for (const int32 span : spans) {
@@ -77,9 +77,9 @@ Rounded Grouped(const Vector &values, const std::vector<int32> &spans) {
       for (int32 i = 0; i < std::min(12, span - first); ++i) {
         const int32 group = i / 2 % 2, scale = next[3] >> 16 * group & 0xffff;
         const int32 code = ((next[i / 4] >> 8 * (i % 4) & 0xff) ^ 0x80) - 0x80;
-        const double error = values[rounded.codes.size()] - rounded.step * scale * code;
+        const double error = values[rounded.codes.size()] - rounded.unit * scale * code;
         is_sound = is_sound && (sums[group][code < 0] += std::abs(code)) <= 128 &&
-                   std::abs(error) <= 0.501 * rounded.step * scale;
+                   std::abs(error) <= 0.501 * rounded.unit * scale;
         rounded.codes.push_back(scale * code);
       }
     }
@@ -98,7 +98,7 @@ Rounded RoundWeights(Dot dot, const Vector &values, const std::vector<int32> &sp
 
 /// Runs the product, and requires the result of plain sums over the rounded operands.
 void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans) {
-  cpu::Multiply(k, cpu::NarrowWeights(k.weights, spans, dot));
+  cpu::Multiply(k, cpu::LowPrecisionWeights(k.weights, spans, dot));
   std::vector<Rounded> weights(k.out.cols);
   for (int32 c = 0; c < k.out.cols; ++c)
     weights[c] = RoundWeights(dot, {k.weights.Row(c), k.weights.Row(c) + k.weights.cols}, spans);
@@ -116,8 +116,8 @@ void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans
         const double *x = input.codes.data(), *w = &weights[c].codes[first];
         double sum = 0, size = 0;
         for (int32 i = 0; i < span; ++i) sum += x[i] * w[i], size += std::abs(x[i] * w[i]);
-        sums[c] += sum * input.step * weights[c].step;
-        sizes[c] += size * input.step * weights[c].step;
+        sums[c] += sum * input.unit * weights[c].unit;
+        sizes[c] += size * input.unit * weights[c].unit;
       }
       first += span;
     }
@@ -142,7 +142,8 @@ Vector Levels() {
   return levels;
 }
 
-TEST_CASE("Narrow products equal plain sums over the rounded operands", "[kernels][narrow]") {
+TEST_CASE("Low-precision products equal plain sums over the rounded operands",
+          "[kernels][low-precision]") {
   const auto shape = GENERATE(std::array{1, 1, 1}, std::array{7, 35, 67}, std::array{300, 5, 3},
                               std::array{51, 1601, 2}, std::array{13, 32, 160});
   const int32 rows = shape[0], width = shape[1], cols = shape[2];
@@ -169,7 +170,8 @@ TEST_CASE("Narrow products equal plain sums over the rounded operands", "[kernel
 }
 
 // These weights are more than one group of panels, and these rows more than one block.
-TEST_CASE("Large int8 products on AMX equal those of VNNI, bit for bit", "[kernels][narrow]") {
+TEST_CASE("Large int8 products on AMX equal those of VNNI, bit for bit",
+          "[kernels][low-precision]") {
   OnEachDot([&](Dot dot) {
     if (dot != Dot::kAmxInt8) return;
     constexpr int32 kRows = 301, kWidth = 700, kCols = 530;
@@ -182,14 +184,15 @@ TEST_CASE("Large int8 products on AMX equal those of VNNI, bit for bit", "[kerne
     const auto product = [&](Dot with) {
       CuMatrix out(kRows, kCols);
       cpu::Multiply({taps, weights, nullptr, {}, out},
-                    cpu::NarrowWeights(weights, std::vector{kWidth, kWidth}, with));
+                    cpu::LowPrecisionWeights(weights, std::vector{kWidth, kWidth}, with));
       return Vector(out.View().data, out.View().data + out.View().Size());
     };
     CHECK((product(dot) == product(Dot::kVnni)));
   });
 }
 
-TEST_CASE("Narrow products do not saturate on the largest codes", "[kernels][narrow]") {
+TEST_CASE("Low-precision products do not saturate on the largest codes",
+          "[kernels][low-precision]") {
   const float sign = GENERATE(1.0f, -1.0f);
   OnEachDot([&](Dot dot) {
     Trial t(false, false);
@@ -199,8 +202,8 @@ TEST_CASE("Narrow products do not saturate on the largest codes", "[kernels][nar
   });
 }
 
-TEST_CASE("An extreme, zero or non-finite row affects only its own narrow product",
-          "[kernels][narrow]") {
+TEST_CASE("An extreme, zero or non-finite row affects only its own low-precision product",
+          "[kernels][low-precision]") {
   const Vector firsts = {1, 0, 1e-38f, 1e30f, -1e30f, NAN, -NAN, INFINITY, -INFINITY, 1};
   const auto rows = static_cast<int32>(firsts.size());
   OnEachDot([&](Dot dot) {
@@ -211,7 +214,7 @@ TEST_CASE("An extreme, zero or non-finite row affects only its own narrow produc
     for (int32 i = 0; i < 21; ++i) weights(1, i) = 0;
     const std::array<MappedRows, 1> taps = {{{in}}};
     cpu::Multiply({taps, weights, nullptr, {}, out},
-                  cpu::NarrowWeights(weights, std::vector{21}, dot));
+                  cpu::LowPrecisionWeights(weights, std::vector{21}, dot));
     for (int32 r = 0; r < rows; ++r) {
       CAPTURE(firsts[r]);
       CHECK(std::isfinite(out(r, 0)) == std::isfinite(firsts[r]));

@@ -1,9 +1,11 @@
-#include "cudamatrix/cpu/narrow-tiles.h"
+// The micro-kernel of products in int8 and bfloat16, and its loop over a block.
+
+#include "cudamatrix/cpu/low-precision-tiles.h"
 
 #include "cudamatrix/cpu/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cudamatrix/cpu/narrow-tiles.cc"
+#define HWY_TARGET_INCLUDE "cudamatrix/cpu/low-precision-tiles.cc"
 #include <hwy/foreach_target.h>
 
 #include "cudamatrix/cpu/amx-tiles-inl.h"
@@ -15,7 +17,7 @@ namespace nnetkit::cpu::HWY_NAMESPACE {
 namespace {
 
 /// Addresses that later tiles need. A tile takes so little time that to fetch them all at once
-/// would stall it, so they are spread over its steps.
+/// would stall it, so they are spread over its iterations.
 class FetchList {
  public:
   static constexpr int32 kCapacity = 256;
@@ -33,8 +35,8 @@ class FetchList {
 
 /// One span of one tile.
 struct TileWork {
-  const NarrowRow *rows;
-  int32 steps;  ///< Words; or for Dot::kPairs, groups of them.
+  const ConvertedRow *rows;
+  int32 iterations;  ///< Words; or for Dot::kPairs, groups of them.
   const float *weights;
   const float *code_sums;
   std::span<const float *const> to_fetch;
@@ -42,7 +44,7 @@ struct TileWork {
   float *sums;
 };
 
-/// The micro-kernel:  sums (+)= step * (codes . weights) + offset * code_sums.
+/// The micro-kernel:  sums (+)= scale * (codes . weights) + offset * code_sums.
 template <Dot kDot, int32 kVectors>
 HWY_NOINLINE void SumTile(const TileWork &work) {
   Words sums[kTileRows][kVectors];
@@ -55,7 +57,7 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
   }
   const float *weights = work.weights;
   const float *const *fetch = work.to_fetch.data();
-  const int64 steps = work.steps;
+  const int64 iterations = work.iterations;
   const int64 num_fetches = std::ssize(work.to_fetch);
   const auto fetch_next = [&]() __attribute__((always_inline)) {
     HWY_UNROLL(4)
@@ -64,19 +66,19 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
   };
   if constexpr (kDot == Dot::kPairs) {
     const float *const *const last = fetch + num_fetches;
-    for (int64 k = 0; k < steps * kGroupedWords; k += kGroupedWords) {
+    for (int64 k = 0; k < iterations * kGroupedWords; k += kGroupedWords) {
       if (fetch != last) fetch_next();
       HWY_UNROLL(8)
       for (int32 r = 0; r < kTileRows; ++r) AddGroups(sums[r], rows[r] + k, weights);
       weights += kLanes * kVectors * (kGroupedWords + 1);
     }
   } else {
-    // In steps, from one fetch to the next.
-    const int64 interval = std::max(work.steps / static_cast<int32>(num_fetches + 1), 1);
+    // In iterations, from one fetch to the next.
+    const int64 interval = std::max(work.iterations / static_cast<int32>(num_fetches + 1), 1);
     const int64 last_fetch = interval * (num_fetches - 1);
     int64 k = 0;
     do {
-      const int64 end = k <= last_fetch ? k + interval : steps;
+      const int64 end = k <= last_fetch ? k + interval : iterations;
       if (k <= last_fetch) fetch_next();
       do {
         Words panel_row[kVectors];
@@ -92,11 +94,11 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
             sums[r][v] = AddDot<kDot>(sums[r][v], x, panel_row[v]);
         }
       } while (++k < end);
-    } while (k < steps);
+    } while (k < iterations);
   }
 
   float *const tile = work.sums;
-  const NarrowRow *const inputs = work.rows;
+  const ConvertedRow *const inputs = work.rows;
   Vec code_sums[kVectors];
   HWY_UNROLL(4)
   for (int32 v = 0; v < kVectors; ++v)
@@ -104,12 +106,12 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
   const auto store = [&](bool resume) HWY_ATTR __attribute__((always_inline)) {
     HWY_UNROLL(8)
     for (int32 r = 0; r < kTileRows; ++r) {
-      const Vec step = Splat(inputs[r].step), offset = Splat(inputs[r].offset);
+      const Vec scale = Splat(inputs[r].scale), offset = Splat(inputs[r].offset);
       HWY_UNROLL(4)
       for (int32 v = 0; v < kVectors; ++v) {
         float *to = tile + r * kMaxWidth + v * kLanes;
         const Vec before = resume ? hn::Load(kFloats, to) : hn::Zero(kFloats);
-        hn::Store(IsInt8(kDot) ? hn::MulAdd(hn::ConvertTo(kFloats, sums[r][v]), step,
+        hn::Store(IsInt8(kDot) ? hn::MulAdd(hn::ConvertTo(kFloats, sums[r][v]), scale,
                                             hn::MulAdd(code_sums[v], offset, before))
                                : hn::BitCast(kFloats, sums[r][v]) + before,
                   kFloats, to);
@@ -129,8 +131,8 @@ TileKernel KernelOfWidth(int32 width) {
   return SumTile<kDot, kVectors>;
 }
 
-HWY_FLATTEN void MultiplyNarrowBlock(const NarrowBlock &block) {
-  const NarrowWeights &weights = *block.weights;
+HWY_FLATTEN void MultiplyLowPrecisionBlock(const LowPrecisionBlock &block) {
+  const LowPrecisionWeights &weights = *block.weights;
 #if HWY_TARGET == HWY_AVX3
   if (weights.dot == Dot::kAmxInt8) return AmxBlock<Dot::kAmxInt8>(block).Run();
   if (IsAmx(weights.dot)) return AmxBlock<Dot::kAmxBf16>(block).Run();
@@ -177,7 +179,7 @@ HWY_FLATTEN void MultiplyNarrowBlock(const NarrowBlock &block) {
         to_fetch = to_fetch.subspan(fetches);
         word += NumWeightWords(weights.dot, weights.spans[s]);
       }
-      writer.WriteTile(sums, weights.steps.View().data + panel.first_col, {rows, rows + count});
+      writer.WriteTile(sums, weights.scales.View().data + panel.first_col, {rows, rows + count});
     }
   }
 }
@@ -189,10 +191,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nnetkit::cpu {
 
-HWY_EXPORT(MultiplyNarrowBlock);
+HWY_EXPORT(MultiplyLowPrecisionBlock);
 
-void MultiplyNarrowBlock(const NarrowBlock &block) {
-  HWY_DYNAMIC_DISPATCH(MultiplyNarrowBlock)(block);
+void MultiplyLowPrecisionBlock(const LowPrecisionBlock &block) {
+  HWY_DYNAMIC_DISPATCH(MultiplyLowPrecisionBlock)(block);
 }
 
 }  // namespace nnetkit::cpu

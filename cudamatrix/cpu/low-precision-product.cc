@@ -1,10 +1,12 @@
-#include "cudamatrix/cpu/narrow-product.h"
+// Cuts a product in int8 or bfloat16 into blocks, and converts each block's input.
+
+#include "cudamatrix/cpu/low-precision-product.h"
 
 #include <algorithm>
 #include <bit>
 
 #include "cudamatrix/cpu/blocks.h"
-#include "cudamatrix/cpu/narrow-tiles.h"
+#include "cudamatrix/cpu/low-precision-tiles.h"
 #include "cudamatrix/cpu/product-blocks.h"
 #include "matrix/error.h"
 
@@ -12,22 +14,23 @@ namespace nnetkit::cpu {
 namespace {
 
 /// A block's input, as floats, shares the second-level cache with its codes and the weights.
-struct NarrowBlocking {
+struct BlockLimits {
   int32 tile_rows;
   int32 floats;
   int32 fewest_tiles;
   int32 most_tiles;
 };
-constexpr NarrowBlocking kOnVectors = {kTileRows, 72 << 10, 8, 48};
-constexpr NarrowBlocking kOnAmx = {2 * kAmxSide, 96 << 10, 8, 16};
-NarrowBlocking BlockingOf(Dot dot) { return IsAmx(dot) ? kOnAmx : kOnVectors; }
+constexpr BlockLimits kOnVectors = {kTileRows, 72 << 10, 8, 48};
+constexpr BlockLimits kOnAmx = {2 * kAmxSide, 96 << 10, 8, 16};
+BlockLimits BlockingOf(Dot dot) { return IsAmx(dot) ? kOnAmx : kOnVectors; }
 
 constexpr int64 kMultiplicationsPerTask = 1 << 21;
 
 /// The rows of input that a block of the output reads, each listed once.
 class BlockInput {
  public:
-  BlockInput(std::span<const MappedRows> taps, const NarrowWeights &weights) : dot_(weights.dot) {
+  BlockInput(std::span<const MappedRows> taps, const LowPrecisionWeights &weights)
+      : dot_(weights.dot) {
     for (const int32 depth : weights.spans) {
       Span &span = spans_.emplace_back();
       int32 left = depth;
@@ -62,8 +65,8 @@ class BlockInput {
 
   std::span<const float *const> ToFetch() const { return to_fetch_; }
 
-  /// Returns the narrow row of each span and row of the block, for whole tiles.
-  std::span<const NarrowRow> Convert() {
+  /// Returns the converted row of each span and row of the block, for whole tiles.
+  std::span<const ConvertedRow> Convert() {
     int64 words = kSpareWords;
     for (const Span &span : spans_) {
       // AMX loads whole registers, whose last rows may lie beyond the span's.
@@ -75,13 +78,13 @@ class BlockInput {
     int32 *next = words_.View().data;
     for (const Span &span : spans_) {
       const std::span rows = std::span(rows_).subspan(span.rows.begin, span.rows.Size());
-      for (NarrowRow &row : rows) row.words = std::exchange(next, next + span.stride);
-      NarrowInputs(dot_, span.widths, pieces_.data() + span.first_piece, rows);
+      for (ConvertedRow &row : rows) row.words = std::exchange(next, next + span.stride);
+      ConvertInputs(dot_, span.widths, pieces_.data() + span.first_piece, rows);
     }
     by_output_.resize(slots_.size());
     for (size_t i = 0; i < slots_.size(); ++i) by_output_[i] = rows_[slots_[i]];
     ForScatteredRows([&](size_t first, int32 count, int32 stride) {
-      for (NarrowRow &row : std::span(by_output_).subspan(first, count)) {
+      for (ConvertedRow &row : std::span(by_output_).subspan(first, count)) {
         std::copy_n(row.words, stride, next);
         row.words = std::exchange(next, next + stride);
       }
@@ -93,7 +96,7 @@ class BlockInput {
   struct Span {
     std::span<const MappedRows> taps;
     std::vector<int32> widths;
-    int32 stride = 0;  ///< In words, from one narrow row to the next.
+    int32 stride = 0;  ///< In words, from one converted row to the next.
     /// The rows that this span is the first to read, and where their pieces are listed.
     IndexRange rows;
     size_t first_piece = 0;
@@ -152,35 +155,36 @@ class BlockInput {
   std::vector<const float *> to_fetch_;
   std::vector<int32> slots_;  ///< Of rows_, for each span and row of the block.
   CuArray<int32> words_;
-  std::vector<NarrowRow> rows_;
-  std::vector<NarrowRow> by_output_;
+  std::vector<ConvertedRow> rows_;
+  std::vector<ConvertedRow> by_output_;
 };
 
 }  // namespace
 
-NarrowWeights::NarrowWeights(CuConstView weights, std::span<const int32> span_widths, Dot chosen)
+LowPrecisionWeights::LowPrecisionWeights(CuConstView weights, std::span<const int32> span_widths,
+                                         Dot chosen)
     : PreparedWeights(CuMatrix::ShapeOnly(weights.rows, weights.cols)),
       dot(chosen),
       spans(span_widths.begin(), span_widths.end()),
-      steps(1, weights.rows + GetTileShape().lanes),
-      code_sums(static_cast<int32>(spans.size()), steps.NumCols()) {
+      scales(1, weights.rows + GetTileShape().lanes),
+      code_sums(static_cast<int32>(spans.size()), scales.NumCols()) {
   int32 depth = 0;
   for (const int32 span : spans) depth += NumWeightWords(dot, span);
   CuMatrix rows(weights.rows, depth + kSpareWords, Init::kUndefined);
   Blocks(weights.rows, weights.cols).Run([&](int64, int64 begin, int64 end) {
     std::vector<float> sums(spans.size());
     for (int64 r = begin; r < end; ++r) {
-      steps.View()(0, r) = NarrowWeightRow(dot, spans, weights.Row(r),
-                                           reinterpret_cast<int32 *>(rows.View().Row(r)), sums);
+      scales.View()(0, r) = ConvertWeightRow(dot, spans, weights.Row(r),
+                                             reinterpret_cast<int32 *>(rows.View().Row(r)), sums);
       for (int32 s = 0; s < code_sums.NumRows(); ++s) code_sums.View()(s, r) = sums[s];
     }
   });
   words = PackedMatrix(rows.View().ColRange(0, depth), true, 1, IsAmx(dot) ? 2 : INT32_MAX);
 }
 
-void Multiply(const cu::Product &product, const NarrowWeights &weights) {
+void Multiply(const cu::Product &product, const LowPrecisionWeights &weights) {
   const int32 widest = *std::max_element(weights.spans.begin(), weights.spans.end());
-  const NarrowBlocking blocking = BlockingOf(weights.dot);
+  const BlockLimits blocking = BlockingOf(weights.dot);
   const int32 tile_rows = blocking.tile_rows;
   const int32 block_tiles =
       std::clamp(blocking.floats / widest / tile_rows, blocking.fewest_tiles, blocking.most_tiles);
@@ -198,10 +202,10 @@ void Multiply(const cu::Product &product, const NarrowWeights &weights) {
         BlockInput input(product.taps, weights);
         input.Find(block_at(rows.begin));
         for (int32 first = rows.begin; first < rows.end; first += size) {
-          const std::span<const NarrowRow> narrow = input.Convert();
+          const std::span<const ConvertedRow> converted = input.Convert();
           input.Find(block_at(first + size));
-          MultiplyNarrowBlock({block_at(first), narrow, &weights, panels, input.ToFetch(),
-                               &product.epilogue, product.out});
+          MultiplyLowPrecisionBlock({block_at(first), converted, &weights, panels, input.ToFetch(),
+                                     &product.epilogue, product.out});
         }
       });
 }

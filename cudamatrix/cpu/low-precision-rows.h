@@ -13,8 +13,8 @@ namespace nnetkit::cpu {
 /// Writing a row may touch this many words beyond its end.
 inline constexpr int32 kSpareWords = 16;
 
-/// A smaller step counts as none, since its reciprocal might not exist.
-inline constexpr float kLeastStep = 1e-30f;
+/// A smaller scale counts as none, since its reciprocal might not exist.
+inline constexpr float kLeastScale = 1e-30f;
 
 inline int32 NumWords(Dot dot, int32 values) {
   if (dot == Dot::kPairs) return DivideUp(values, kGroupedValues) * kGroupedWords;
@@ -27,10 +27,10 @@ inline int32 NumWeightWords(Dot dot, int32 values) {
   return NumWords(dot, values) + (dot == Dot::kPairs ? DivideUp(values, kGroupedValues) : 0);
 }
 
-/// A value is about  step * code + offset.
-struct NarrowRow {
+/// A value is about  scale * code + offset,  where  offset = -scale * zero point.
+struct ConvertedRow {
   int32 *words = nullptr;
-  float step = 1;
+  float scale = 1;
   float offset = 0;
 };
 
@@ -38,13 +38,13 @@ struct NarrowRow {
 /// stand in `pieces`, one row's after another. Null stands for zeros.
 ///
 /// The 8-bit codes of a row span its least and its greatest value, and 0 is exact. If a value is
-/// not finite, the step is NaN.
-void NarrowInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
-                  std::span<NarrowRow> rows);
+/// not finite, the scale is NaN.
+void ConvertInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
+                   std::span<ConvertedRow> rows);
 
 /// Converts the weights of one output, with each of `spans` starting at a new word. 8-bit codes
-/// are symmetric about 0: this returns their step, and puts each span's sum in `code_sums`.
-float NarrowWeightRow(Dot dot, std::span<const int32> spans, const float *weights, int32 *words,
-                      std::span<float> code_sums);
+/// are symmetric about 0: this returns their scale, and puts each span's sum in `code_sums`.
+float ConvertWeightRow(Dot dot, std::span<const int32> spans, const float *weights, int32 *words,
+                       std::span<float> code_sums);
 
 }  // namespace nnetkit::cpu

@@ -1,4 +1,6 @@
-#include "cudamatrix/cpu/narrow-rows.h"
+// Vector code that quantizes rows to 8 bits, or rounds them to bfloat16.
+
+#include "cudamatrix/cpu/low-precision-rows.h"
 
 #include <bit>
 #include <cmath>
@@ -6,7 +8,7 @@
 #include "cudamatrix/cpu/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cudamatrix/cpu/narrow-rows.cc"
+#define HWY_TARGET_INCLUDE "cudamatrix/cpu/low-precision-rows.cc"
 #include <hwy/foreach_target.h>
 
 #include "cudamatrix/cpu/dot-products-inl.h"
@@ -19,11 +21,11 @@ constexpr hn::ScalableTag<int32> kSigned;
 constexpr hn::ScalableTag<uint32> kBits;
 
 /// Stores the low bits of each lane, as element at.offset of `to` and those after it.
-template <class Narrow>
+template <class Small>
 HWY_INLINE void StoreLow(hn::Vec<decltype(kBits)> bits, int64 offset, void *to) {
-  const hn::Rebind<Narrow, Floats> narrow;
-  const auto low = hn::TruncateTo(narrow, bits);
-  std::memcpy(static_cast<char *>(to) + offset * sizeof(Narrow), &low, kLanes * sizeof(Narrow));
+  const hn::Rebind<Small, Floats> small;
+  const auto low = hn::TruncateTo(small, bits);
+  std::memcpy(static_cast<char *>(to) + offset * sizeof(Small), &low, kLanes * sizeof(Small));
 }
 
 /// The nearest bfloat16, and in a tie the even one, in the low bits.
@@ -91,41 +93,42 @@ class Range {
   hn::Vec<decltype(kBits)> unsigned_;
 };
 
-/// A value's code is  value * gain + zero,  rounded.
-struct Coding {
-  float gain = 0;
-  float zero = 0;
+/// A value's code is  value * inverse_scale + zero_point,  rounded.
+struct Quantizer {
+  float inverse_scale = 0;
+  float zero_point = 0;
 };
 
-/// Also sets the row's step and offset.
-HWY_INLINE Coding ChooseCoding(float lowest_code, std::span<const int32> widths,
-                               const float *const *pieces, NarrowRow &row) {
+/// Also sets the row's scale and offset.
+HWY_INLINE Quantizer ChooseQuantizer(float lowest_code, std::span<const int32> widths,
+                                     const float *const *pieces, ConvertedRow &row) {
   Range range;
   for (size_t i = 0; i < widths.size(); ++i) {
     const float *piece = pieces[i];
     if (piece != nullptr) ForVectors(0, widths[i], [&](auto at) { range.Add(at.Load(piece)); });
   }
-  // 254 steps, and one to spare so that 0 can have a whole code.
+  // 254 intervals, and one to spare so that 0 can have a whole code.
   const float least = range.Least();
-  const float step = static_cast<float>((double{range.Greatest()} - least) * (1.0 / 254));
-  const bool is_usual = step >= kLeastStep && std::isfinite(step);
-  const float gain = is_usual ? 1 / step : 0;
-  const float zero = (is_usual ? std::ceil(-least * gain) : 0) + lowest_code;
-  row.step = is_usual ? step : std::isfinite(step) ? 0 : NAN;
-  row.offset = -zero * row.step;
-  return {gain, zero};
+  const float scale = static_cast<float>((double{range.Greatest()} - least) * (1.0 / 254));
+  const bool is_usual = scale >= kLeastScale && std::isfinite(scale);
+  const float inverse_scale = is_usual ? 1 / scale : 0;
+  const float zero_point = (is_usual ? std::ceil(-least * inverse_scale) : 0) + lowest_code;
+  row.scale = is_usual ? scale : std::isfinite(scale) ? 0 : NAN;
+  row.offset = -zero_point * row.scale;
+  return {inverse_scale, zero_point};
 }
 
-HWY_INLINE void RowToInt8(Coding coding, [[maybe_unused]] bool is_unsigned,
+HWY_INLINE void RowToInt8(Quantizer quantizer, [[maybe_unused]] bool is_unsigned,
                           std::span<const int32> widths, const float *const *pieces, int32 *words) {
-  const Vec gain = Splat(coding.gain), zero = Splat(kRounder + coding.zero);
+  const Vec inverse_scale = Splat(quantizer.inverse_scale),
+            zero_point = Splat(kRounder + quantizer.zero_point);
   for (int64 i = 0, first = 0; i < std::ssize(widths); first += widths[i++]) {
     const float *const piece = pieces[i];
     const int64 width = widths[i];
     int64 done = 0;
 #if HWY_TARGET == HWY_AVX3
     const auto code = [&](int64 v) HWY_ATTR {
-      return hn::MulAdd(Whole{done + v * kLanes}.Load(piece), gain, zero);
+      return hn::MulAdd(Whole{done + v * kLanes}.Load(piece), inverse_scale, zero_point);
     };
     for (; is_unsigned && piece != nullptr && done + 4 * kLanes <= width; done += 4 * kLanes) {
       const Words bytes = PackBytes(code(0), code(1), code(2), code(3));
@@ -134,25 +137,27 @@ HWY_INLINE void RowToInt8(Coding coding, [[maybe_unused]] bool is_unsigned,
 #endif
     ForVectors(done, width, [&](auto at) {
       const Vec x = piece == nullptr ? Splat(0) : at.Load(piece);
-      StoreLow<uint8_t>(hn::BitCast(kBits, hn::MulAdd(x, gain, zero)), first + at.offset, words);
+      StoreLow<uint8_t>(hn::BitCast(kBits, hn::MulAdd(x, inverse_scale, zero_point)),
+                        first + at.offset, words);
     });
   }
 }
 
-HWY_FLATTEN void NarrowInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
-                              std::span<NarrowRow> rows) {
+HWY_FLATTEN void ConvertInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
+                               std::span<ConvertedRow> rows) {
   const auto pieces_of = [&](size_t row) { return pieces + row * widths.size(); };
   if (!IsInt8(dot)) {
     for (size_t r = 0; r < rows.size(); ++r) RowToBf16(dot, widths, pieces_of(r), 2, rows[r].words);
     return;
   }
   const bool is_unsigned = dot != Dot::kPortableInt8 && dot != Dot::kNeon;
-  // A coding is a long chain of steps, which runs while the row before is converted.
-  Coding coding;
+  // Choosing a scale is a long chain of dependent instructions, which runs while the row before is
+  // converted.
+  Quantizer quantizer;
   for (size_t r = 0; r <= rows.size(); ++r) {
-    const Coding before = coding;
+    const Quantizer before = quantizer;
     if (r < rows.size())
-      coding = ChooseCoding(is_unsigned ? 0 : -128, widths, pieces_of(r), rows[r]);
+      quantizer = ChooseQuantizer(is_unsigned ? 0 : -128, widths, pieces_of(r), rows[r]);
     if (r > 0) RowToInt8(before, is_unsigned, widths, pieces_of(r - 1), rows[r - 1].words);
   }
 }
@@ -163,14 +168,14 @@ HWY_INLINE float LargestMagnitude(const float *values, int32 count) {
   return range.Greatest();
 }
 
-HWY_FLATTEN float NarrowWeightRow(Dot dot, std::span<const int32> spans, const float *weights,
-                                  int32 *words, std::span<float> code_sums) {
+HWY_FLATTEN float ConvertWeightRow(Dot dot, std::span<const int32> spans, const float *weights,
+                                   int32 *words, std::span<float> code_sums) {
   int32 depth = 0;
   for (const int32 span : spans) depth += span;
-  const float step = IsInt8(dot) ? LargestMagnitude(weights, depth) / 127 : 1;
-  if (!std::isfinite(step)) return NAN;
+  const float scale = IsInt8(dot) ? LargestMagnitude(weights, depth) / 127 : 1;
+  if (!std::isfinite(scale)) return NAN;
   if (dot == Dot::kPairs) return GroupWeightRow(spans, weights, words, code_sums);
-  const float gain = step >= kLeastStep ? 1 / step : 0;
+  const float inverse_scale = scale >= kLeastScale ? 1 / scale : 0;
   for (size_t s = 0; s < spans.size(); weights += spans[s], words += NumWords(dot, spans[s++])) {
     if (!IsInt8(dot)) {
       RowToBf16(dot, spans.subspan(s, 1), &weights, 1, words);
@@ -179,13 +184,13 @@ HWY_FLATTEN float NarrowWeightRow(Dot dot, std::span<const int32> spans, const f
     std::fill(words + spans[s] / 4, words + NumWords(dot, spans[s]), 0);
     Vec sum = Splat(0);
     ForVectors(0, spans[s], [&](auto at) {
-      const Vec code = hn::MulAdd(at.Load(weights), Splat(gain), Splat(kRounder));
+      const Vec code = hn::MulAdd(at.Load(weights), Splat(inverse_scale), Splat(kRounder));
       sum += code - Splat(kRounder);
       StoreLow<uint8_t>(hn::BitCast(kBits, code), at.offset, words);
     });
     code_sums[s] = hn::GetLane(hn::SumOfLanes(Floats(), sum));
   }
-  return step;
+  return scale;
 }
 
 }  // namespace
@@ -195,17 +200,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nnetkit::cpu {
 
-HWY_EXPORT(NarrowInputs);
-HWY_EXPORT(NarrowWeightRow);
+HWY_EXPORT(ConvertInputs);
+HWY_EXPORT(ConvertWeightRow);
 
-void NarrowInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
-                  std::span<NarrowRow> rows) {
-  HWY_DYNAMIC_DISPATCH(NarrowInputs)(dot, widths, pieces, rows);
+void ConvertInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
+                   std::span<ConvertedRow> rows) {
+  HWY_DYNAMIC_DISPATCH(ConvertInputs)(dot, widths, pieces, rows);
 }
 
-float NarrowWeightRow(Dot dot, std::span<const int32> spans, const float *weights, int32 *words,
-                      std::span<float> code_sums) {
-  return HWY_DYNAMIC_DISPATCH(NarrowWeightRow)(dot, spans, weights, words, code_sums);
+float ConvertWeightRow(Dot dot, std::span<const int32> spans, const float *weights, int32 *words,
+                       std::span<float> code_sums) {
+  return HWY_DYNAMIC_DISPATCH(ConvertWeightRow)(dot, spans, weights, words, code_sums);
 }
 
 }  // namespace nnetkit::cpu

@@ -1,4 +1,5 @@
-// Layers whose type lists their steps, such as relu-batchnorm-dropout-layer; and residual blocks.
+// Layers whose type lists their operations, such as relu-batchnorm-dropout-layer; and residual
+// blocks.
 
 #include <algorithm>
 #include <array>
@@ -9,14 +10,14 @@
 namespace nnetkit::xconfig {
 namespace {
 
-/// The steps that keep their input's shape, by the word for each.
-using Steps = std::unordered_map<std::string_view, Part>;
+/// The operations that keep their input's shape, by the word for each.
+using Operations = std::unordered_map<std::string_view, Part>;
 
-constexpr auto kStepWords = std::to_array<std::string_view>(
+constexpr auto kOperationWords = std::to_array<std::string_view>(
     {"relu", "sigmoid", "tanh", "renorm", "batchnorm", "spatialbn", "so", "dropout"});
 
 /// For rows of `dim` columns. `filters` is the columns at each place of an image, or else 0.
-Steps MakeSteps(Layer &layer, int64 dim, int64 filters) {
+Operations MakeOperations(Layer &layer, int64 dim, int64 filters) {
   const std::string block = filters > 0 ? Option("block-dim", filters) : "";
   const std::string rms = layer.Pass({"target-rms"});
   const std::string repair =
@@ -36,20 +37,20 @@ Steps MakeSteps(Layer &layer, int64 dim, int64 filters) {
   };
 }
 
-/// Applies the steps that the type names. The word `turn` makes the change of shape `change`,
-/// after which the steps are those of `after`.
-Signal RunSteps(Layer &layer, Signal x, Steps steps, std::string_view turn = "",
-                const Part &change = {}, const Steps &after = {}) {
+/// Applies the operations that the type names. The word `turn` makes the change of shape `change`,
+/// after which the operations are those of `after`.
+Signal RunOperations(Layer &layer, Signal x, Operations operations, std::string_view turn = "",
+                     const Part &change = {}, const Operations &after = {}) {
   for (const std::string_view word : layer.TypeWords()) {
     if (word == "layer" || word == "noconv") continue;
-    x = layer.Apply(fmt::format(".{}", word), word == turn ? change : steps.at(word), x);
-    if (word == turn) steps = after;
+    x = layer.Apply(fmt::format(".{}", word), word == turn ? change : operations.at(word), x);
+    if (word == turn) operations = after;
   }
   return x;
 }
 
-/// An affine map, perhaps through a bottleneck, and then the steps.
-Signal DenseChain(Layer &layer) {
+/// An affine map, perhaps through a bottleneck, and then the operations.
+Signal DenseCompound(Layer &layer) {
   Signal x = layer.Input();
   const bool log_stddev = layer.Get("add-log-stddev", false);
   const int64 dim = layer.Size("dim", x.dim) - (log_stddev ? 1 : 0);
@@ -58,28 +59,28 @@ Signal DenseChain(Layer &layer) {
   }
   const std::string update = layer.Pass({"max-change=0.75", "learning-rate-factor"});
   const std::string linear = " orthonormal-constraint=1" + layer.PassList("ng-linear-options");
-  if (const int64 narrow = layer.Size("bottleneck-dim", 0)) {
-    x = layer.Apply(".linear", Mapping("Linear", x.dim, narrow, linear + update), x);
+  if (const int64 bottleneck = layer.Size("bottleneck-dim", 0)) {
+    x = layer.Apply(".linear", Mapping("Linear", x.dim, bottleneck, linear + update), x);
   }
   const std::string options =
       layer.PassList("ng-affine-options") + update + layer.Pass({"bias-stddev", "l2-regularize"});
   x = layer.Apply(".affine", Affine(x.dim, dim, options), x);
 
-  Steps steps = MakeSteps(layer, dim, 0);
+  Operations operations = MakeOperations(layer, dim, 0);
   if (log_stddev) {
-    steps["renorm"].options += " add-log-stddev=true";
-    ++steps["renorm"].output_dim;
+    operations["renorm"].options += " add-log-stddev=true";
+    ++operations["renorm"].output_dim;
   }
   const bool continuous = layer.Get("dropout-per-dim-continuous", false);
   if (layer.Get("dropout-per-dim", false) || continuous) {
-    steps["dropout"].type = "GeneralDropout";
-    steps["dropout"].options += Option("continuous", continuous);
+    operations["dropout"].type = "GeneralDropout";
+    operations["dropout"].options += Option("continuous", continuous);
   }
-  return RunSteps(layer, x, std::move(steps));
+  return RunOperations(layer, x, std::move(operations));
 }
 
-/// An affine map to each head's key, value, query and scores, and then the steps.
-Signal AttentionChain(Layer &layer) {
+/// An affine map to each head's key, value, query and scores, and then the operations.
+Signal AttentionCompound(Layer &layer) {
   Signal x = layer.Input();
   const int64 heads = layer.Size("num-heads", 1);
   const int64 key = layer.Size("key-dim");
@@ -100,8 +101,8 @@ Signal AttentionChain(Layer &layer) {
       layer.Pass({"key-dim", "value-dim", "num-left-inputs", "num-right-inputs", "time-stride",
                   "num-left-inputs-required", "num-right-inputs-required", "output-context"});
   if (layer.Get("key-scale", 0.0) != 0) options += layer.Pass({"key-scale"});
-  return RunSteps(layer, x, MakeSteps(layer, from, 0), "attention",
-                  {"RestrictedAttention", options, to}, MakeSteps(layer, to, 0));
+  return RunOperations(layer, x, MakeOperations(layer, from, 0), "attention",
+                       {"RestrictedAttention", options, to}, MakeOperations(layer, to, 0));
 }
 
 struct Image {
@@ -121,8 +122,8 @@ Part Convolution(Layer &layer, Image from, Image to, const std::string &options)
           to.Dim()};
 }
 
-/// The steps, on an image. One of them is the convolution, unless the type says "noconv".
-Signal ImageChain(Layer &layer) {
+/// The operations, on an image. One of them is the convolution, unless the type says "noconv".
+Signal ImageCompound(Layer &layer) {
   const Signal x = layer.Input();
   const int64 height = layer.Size("height-in");
   const Image from{height, DivideInput(x.dim, height, "height-in")};
@@ -133,8 +134,8 @@ Signal ImageChain(Layer &layer) {
       Convolution(layer, from, to,
                   layer.Pass({"height-subsample-out", "height-offsets", "time-offsets",
                               "required-time-offsets", "learning-rate-factor"}));
-  return RunSteps(layer, x, MakeSteps(layer, from.Dim(), from.filters), "conv", convolution,
-                  MakeSteps(layer, to.Dim(), to.filters));
+  return RunOperations(layer, x, MakeOperations(layer, from.Dim(), from.filters), "conv",
+                       convolution, MakeOperations(layer, to.Dim(), to.filters));
 }
 
 /// Rounds of ReLU, BatchNorm and convolution, and a bypass around them. There are two 3 x 3
@@ -146,7 +147,7 @@ Signal ResBlock(Layer &layer) {
   if (layer.Size("num-filters", whole.filters) != whole.filters) {
     Fail("num-filters times height must be the input's {} columns", input.dim);
   }
-  const int64 narrow = layer.Size("num-bottleneck-filters", 0);
+  const int64 bottleneck = layer.Size("num-bottleneck-filters", 0);
   const std::string wide =
       fmt::format(" height-offsets=-{0},0,{0} time-offsets=-{1},0,{1}",
                   layer.Size("height-period", 1), layer.Size("time-period", 1));
@@ -156,7 +157,7 @@ Signal ResBlock(Layer &layer) {
 
   Signal x = input;
   Image image = whole;
-  for (int round = 1; round <= (narrow > 0 ? 3 : 2); ++round) {
+  for (int round = 1; round <= (bottleneck > 0 ? 3 : 2); ++round) {
     const std::string block = Option("block-dim", image.filters);
     const double threshold = layer.Get(fmt::format("self-repair-lower-threshold{}", round), 0.05);
     const std::string repair =
@@ -164,8 +165,9 @@ Signal ResBlock(Layer &layer) {
     x = layer.Apply(fmt::format(".relu{}", round),
                     SameDim("RectifiedLinear", x.dim, block + repair), x);
     x = layer.Apply(fmt::format(".batchnorm{}", round), SameDim("BatchNorm", x.dim, block), x);
-    const Image next = narrow > 0 && round < 3 ? Image{height, narrow} : whole;
-    const std::string reach = narrow > 0 && round != 2 ? " height-offsets=0 time-offsets=0" : wide;
+    const Image next = bottleneck > 0 && round < 3 ? Image{height, bottleneck} : whole;
+    const std::string reach =
+        bottleneck > 0 && round != 2 ? " height-offsets=0 time-offsets=0" : wide;
     x = layer.Apply(fmt::format(".conv{}", round), Convolution(layer, image, next, reach + padding),
                     x);
     image = next;
@@ -175,38 +177,39 @@ Signal ResBlock(Layer &layer) {
   return Sum(x, bypass == "input" ? input : layer.Own("." + bypass + "1", x.dim));
 }
 
-/// FindChain accepts other orders too. These are the ones to suggest.
-constexpr auto kChainTypes = std::to_array<LayerType>({
+/// The types that an error message suggests. FindCompound accepts other orders too.
+constexpr auto kCompoundTypes = std::to_array<LayerType>({
     {"res-block", ResBlock},
-    {"relu-layer", DenseChain},
-    {"sigmoid-layer", DenseChain},
-    {"tanh-layer", DenseChain},
-    {"relu-renorm-layer", DenseChain},
-    {"relu-dropout-layer", DenseChain},
-    {"relu-batchnorm-layer", DenseChain},
-    {"relu-batchnorm-dropout-layer", DenseChain},
-    {"attention-relu-renorm-layer", AttentionChain},
-    {"attention-relu-batchnorm-layer", AttentionChain},
-    {"conv-layer", ImageChain},
-    {"conv-relu-layer", ImageChain},
-    {"conv-relu-dropout-layer", ImageChain},
-    {"conv-relu-batchnorm-layer", ImageChain},
-    {"conv-relu-batchnorm-dropout-layer", ImageChain},
+    {"relu-layer", DenseCompound},
+    {"sigmoid-layer", DenseCompound},
+    {"tanh-layer", DenseCompound},
+    {"relu-renorm-layer", DenseCompound},
+    {"relu-dropout-layer", DenseCompound},
+    {"relu-batchnorm-layer", DenseCompound},
+    {"relu-batchnorm-dropout-layer", DenseCompound},
+    {"attention-relu-renorm-layer", AttentionCompound},
+    {"attention-relu-batchnorm-layer", AttentionCompound},
+    {"conv-layer", ImageCompound},
+    {"conv-relu-layer", ImageCompound},
+    {"conv-relu-dropout-layer", ImageCompound},
+    {"conv-relu-batchnorm-layer", ImageCompound},
+    {"conv-relu-batchnorm-dropout-layer", ImageCompound},
 });
 
 }  // namespace
 
-std::span<const LayerType> ChainLayers() { return kChainTypes; }
+std::span<const LayerType> CompoundLayers() { return kCompoundTypes; }
 
-decltype(LayerType::expand) FindChain(std::string_view type) {
+decltype(LayerType::expand) FindCompound(std::string_view type) {
   std::vector<std::string_view> words = Split(type, "-");
   if (words.size() < 2 || words.back() != "layer") return nullptr;
   words.pop_back();
-  std::erase_if(words, [](std::string_view word) { return std::ranges::count(kStepWords, word); });
-  if (words.empty()) return DenseChain;
+  std::erase_if(words,
+                [](std::string_view word) { return std::ranges::count(kOperationWords, word); });
+  if (words.empty()) return DenseCompound;
   if (words.size() > 1) return nullptr;
-  if (words[0] == "conv" || words[0] == "noconv") return ImageChain;
-  return words[0] == "attention" ? AttentionChain : nullptr;
+  if (words[0] == "conv" || words[0] == "noconv") return ImageCompound;
+  return words[0] == "attention" ? AttentionCompound : nullptr;
 }
 
 }  // namespace nnetkit::xconfig
