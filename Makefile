@@ -198,7 +198,7 @@ $(BUILD)/tests/bench: $(BENCH_OBJECTS) $(PLUMBING) $(LIBRARY)
 STAND_IN := $(BUILD)/stand-in
 STAND_IN_OBJECTS := $(call objects,$(filter %.cc,$(CUDA_SOURCES)) $(call sources,tests/stand-in) \
   tests/cudamatrix/emulator.cc)
-STAND_IN_LDFLAGS := -Wl,--wrap=dlopen,--export-dynamic-symbol='cublas*'
+STAND_IN_LDFLAGS := -Wl,--wrap=dlopen,--export-dynamic-symbol='cu*'
 $(BUILD)/obj/tests/stand-in/%: CXXFLAGS += $(CUDA_CFLAGS)
 
 .PHONY: stand-in

@@ -175,6 +175,10 @@ Backend &OpenGpuBackend(const DeviceOptions &options) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (cuda::chosen_device < 0) cuda::chosen_device = cuda::ChooseGpu(options);
+  if (options.gpu_index >= 0 && options.gpu_index % cuda::NumGpus() != cuda::chosen_device) {
+    Fail("GPU {} was asked for, but a process uses one GPU, and this one has opened GPU {}",
+         options.gpu_index, cuda::chosen_device.load());
+  }
   return cuda::GpuBackend::Get();
 }
 

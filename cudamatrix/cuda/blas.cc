@@ -2,39 +2,24 @@
 
 #include "cudamatrix/cuda/blas.h"
 
-#include <dlfcn.h>
-
+#include "cudamatrix/cuda/runtime.h"
+#include "cudamatrix/cuda/shared-library.h"
 #include "matrix/error.h"
 
 namespace nnetkit::cuda {
 namespace {
 
 /// The few functions that we call are the same in all of these versions.
-void *OpenLibrary() {
-  for (const int version : {CUBLAS_VER_MAJOR, 13, 12}) {
-    const std::string name = fmt::format("libcublas.so.{}", version);
-    if (void *library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-  }
-  Fail("cannot open cuBLAS 12 or 13; is it on LD_LIBRARY_PATH? {}", dlerror());
-}
+struct Library : SharedLibrary {
+  Library()
+      : SharedLibrary("cuBLAS 12 or 13", {fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR),
+                                          "libcublas.so.13", "libcublas.so.12"}) {}
 
-struct Library {
-  template <class Function>
-  Function *Find(const char *name) const {
-    void *symbol = dlsym(library, name);
-    if (symbol == nullptr) Fail("this cuBLAS has no {}", name);
-    return reinterpret_cast<Function *>(symbol);
-  }
-
-  void *library = OpenLibrary();
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here.
-#define NNETKIT_IMPORT(name) decltype(&::name) name = Find<decltype(::name)>(#name)
   NNETKIT_IMPORT(cublasCreate_v2);
   NNETKIT_IMPORT(cublasDestroy_v2);
   NNETKIT_IMPORT(cublasSetStream_v2);
   NNETKIT_IMPORT(cublasGemmEx_64);
   NNETKIT_IMPORT(cublasGetStatusString);
-#undef NNETKIT_IMPORT
 };
 
 const Library &Cublas() {
@@ -47,6 +32,17 @@ void Check(cublasStatus_t status, const char *what) {
   if (status == CUBLAS_STATUS_ALLOC_FAILED)
     throw OutOfMemory(fmt::format("out of GPU memory in {}", what));
   Fail("{} failed: {}", what, Cublas().cublasGetStatusString(status));
+}
+
+/// cuBLAS gives one status both when a GPU has no room for it and when it cannot run there at all.
+[[noreturn]] void FailToStart() {
+  constexpr size_t kAmpleBytes = size_t{512} << 20U;
+  size_t free = 0, total = 0;
+  cuda::Check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+  if (free < kAmpleBytes) throw OutOfMemory("out of GPU memory in cublasCreate");
+  Fail(
+      "cuBLAS cannot start, though the GPU has {} MiB free; is the driver older than cuBLAS needs?",
+      free >> 20U);
 }
 
 /// For operands that are floats: cuBLAS may round them as it reads them.
@@ -64,8 +60,7 @@ cublasOperation_t Operation(const Gemm::Operand &operand) {
 
 Blas::Blas(cudaStream_t stream) {
   cublasStatus_t status = Cublas().cublasCreate_v2(&handle_);
-  // The GPU is open already, so this is how cuBLAS says that it has no room there.
-  if (status == CUBLAS_STATUS_NOT_INITIALIZED) status = CUBLAS_STATUS_ALLOC_FAILED;
+  if (status == CUBLAS_STATUS_NOT_INITIALIZED) FailToStart();
   Check(status, "cublasCreate");
   status = Cublas().cublasSetStream_v2(handle_, stream);
   if (status != CUBLAS_STATUS_SUCCESS) Cublas().cublasDestroy_v2(handle_);

@@ -122,15 +122,21 @@ test_cublas_is_opened_with_the_gpu() {
 
 test_a_full_gpu_is_called_full_and_can_be_waited_for() {
   set_up
-  export STAND_IN_FAIL=cublasCreate_v2:1:1 # CUBLAS_STATUS_NOT_INITIALIZED
+  export STAND_IN_MIB=100 STAND_IN_FAIL=cublasCreate_v2:1:1 # CUBLAS_STATUS_NOT_INITIALIZED
   fails 'busy or full' compute
   agrees --use-gpu=wait 2>log
   contains 'waiting for a GPU' log
 }
 
-test_the_emptiest_gpu_is_chosen() {
+test_a_cublas_that_cannot_start_on_an_empty_gpu_is_not_waited_for() {
   set_up
-  STAND_IN_GPUS=5 agrees --verbose=1 2>log
+  STAND_IN_FAIL=cublasCreate_v2:all:1 fails 'cuBLAS cannot start.*driver' compute --use-gpu=wait
+}
+
+test_the_emptiest_gpu_is_chosen_and_the_others_are_let_go() {
+  set_up
+  STAND_IN_GPUS=5 STAND_IN_LOG=calls agrees --verbose=1 2>log
+  equal "$(grep -c ^retain calls) $(grep -c ^release calls)" '5 5'
   contains 'GPU 2, a test double' log
 }
 
@@ -158,7 +164,7 @@ test_a_batch_that_does_not_fit_is_cut() {
 
 test_any_call_that_fails_gives_one_line() {
   set_up
-  for call in cuda{GetDeviceCount,SetDevice,MemGetInfo,FuncGetAttributes,Malloc,MallocHost} \
+  for call in cuda{GetDeviceCount,SetDevice,FuncGetAttributes,Malloc,MallocHost} \
     cuda{MemcpyAsync,StreamCreateWithFlags,StreamSynchronize} launch \
     cudaEvent{CreateWithFlags,Record,Synchronize} cublas{Create_v2,SetStream_v2,GemmEx_64}; do
     STAND_IN_FAIL=$call:all:13 fails 'stand-in' compute

@@ -60,7 +60,8 @@ extern "C" {
 void *__real_dlopen(const char *name, int flags);
 
 void *__wrap_dlopen(const char *name, int flags) {
-  const bool installed = name == "libcublas.so." + Setting("CUBLAS", "13");
+  const bool installed =
+      name == std::string("libcuda.so.1") || name == "libcublas.so." + Setting("CUBLAS", "13");
   return __real_dlopen(installed ? nullptr : "/absent/libcublas.so", flags);
 }
 

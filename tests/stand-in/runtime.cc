@@ -1,4 +1,7 @@
-// The stand-in's CUDA runtime: those functions that the back end calls.
+// The stand-in's CUDA runtime and driver: the functions that the back end calls. It has no
+// cudaDeviceReset, so a back end that calls it does not link.
+
+#include "cuda.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -20,6 +23,9 @@ thread_local int current_device = 0;
 thread_local cudaError_t last_error = cudaSuccess;
 /// The GPUs that the process has opened. An exclusive one has a locked file, and any other -1.
 auto &contexts = *new std::map<int, int>;
+/// The GPUs whose contexts were retained through the driver, each mapped to its own number.
+auto &retained = *new std::map<int, int>;
+thread_local CUcontext pushed = nullptr;
 
 /// Runs `body`, unless the call is one that should fail.
 template <class Body>
@@ -112,12 +118,6 @@ cudaError_t cudaSetDevice(int device) {
   return Answer(__func__, [&](const Call &) { return Open(device); });
 }
 
-cudaError_t cudaDeviceReset() {
-  return Answer(__func__, [&](const Call &) {
-    if (const auto context = contexts.extract(current_device)) close(context.mapped());
-  });
-}
-
 cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int /*device*/) {
   return Answer(__func__, [&](const Call &) {
     Require(attribute == cudaDevAttrComputeMode, "it knows only the compute mode");
@@ -136,8 +136,7 @@ cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
   return Answer(__func__, [&](const Call &call) {
     RequireContext();
     *total = call->Capacity();
-    // The middle one of several has the most.
-    *free = call->FreeBytes() - std::abs(current_device - NumGpus() / 2);
+    *free = call->FreeBytes();
   });
 }
 
@@ -219,6 +218,44 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return Answer(__func__, [&](const Call &call) { call->Wait(Of(event)); });
+}
+
+// The driver. A context is its GPU's entry in `retained`.
+
+CUresult cuDeviceGet(CUdevice *device, int index) {
+  *device = index;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  Call(__func__)->Note("retain");
+  *context = reinterpret_cast<CUcontext>(&retained.emplace(device, device).first->second);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  Call(__func__)->Note("release");
+  Require(retained.erase(device) == 1, "a context was released that was not retained");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context) {
+  pushed = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *context) {
+  *context = std::exchange(pushed, nullptr);
+  return CUDA_SUCCESS;
+}
+
+/// The middle one of several GPUs has the most free memory.
+CUresult cuMemGetInfo_v2(size_t *free, size_t *total) {
+  const Call call(__func__);
+  Require(pushed != nullptr, "the thread has no context");
+  *total = call->Capacity();
+  *free = call->FreeBytes() - std::abs(*reinterpret_cast<int *>(pushed) - NumGpus() / 2);
+  return CUDA_SUCCESS;
 }
 
 }  // extern "C"
