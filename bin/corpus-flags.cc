@@ -35,7 +35,8 @@ void CorpusFlags::RegisterTargets(CommandLine &command) {
   command.Flag("leaky-hmm-coefficient", loss.mmi.leaky_hmm_coefficient, 0, 1,
                "For graphs: the weight of a jump to any state of the denominator");
   command.Flag("label-table", loss.label_table, Role::kFileIn,
-               "A symbol table, for labels that are names; under ctc, 0 is the blank");
+               "A symbol table, for labels that are names");
+  command.Flag("blank", loss.blank, Role::kText, "For ctc: the blank, if not <blk>, <blank> or 0");
   command.Flag("skip-missing-targets", corpus.skip_missing_targets,
                "Leave out an utterance without a target, with a warning");
 }

@@ -43,7 +43,8 @@ void EditFlags::Apply(Order order, Nnet &nnet) const {
   }
   ApplyEdit(edits_, nnet);
   if (scale_ != 1 && order == kEditThenScale) ScaleNnet(scale_, nnet);
-  SetTestMode(batch_norm_test_mode_, prepare_for_test_, nnet);
+  if (prepare_for_test_ || !keeps_test_mode_)
+    SetTestMode(batch_norm_test_mode_, prepare_for_test_, nnet);
 }
 
 }  // namespace nnetkit

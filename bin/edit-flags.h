@@ -15,6 +15,10 @@ class EditFlags {
 
   void Register(CommandLine &command);
   void Apply(Order order, Nnet &nnet) const;
+  /// Without --batchnorm-test-mode, leaves each BatchNorm's test mode as it is.
+  void KeepTestModeUnlessGiven(const CommandLine &command) {
+    keeps_test_mode_ = !command.Given("batchnorm-test-mode");
+  }
 
  private:
   std::string config_;
@@ -24,6 +28,7 @@ class EditFlags {
   std::string edits_;
   bool batch_norm_test_mode_ = false;
   bool prepare_for_test_ = false;
+  bool keeps_test_mode_ = false;
 };
 
 }  // namespace nnetkit

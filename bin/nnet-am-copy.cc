@@ -1,6 +1,7 @@
 #include "bin/edit-flags.h"
 #include "bin/kaldi-names.h"
 #include "bin/tools.h"
+#include "matrix/error.h"
 #include "nnet/model/acoustic-model.h"
 
 namespace nnetkit {
@@ -22,10 +23,16 @@ void NnetAmCopy(CommandLine &command) {
   const auto [in, out] = command.Parse(Rewritten(FileIn("MODEL-IN")), FileOut("MODEL-OUT"));
   if (to_block) HandOverToKaldi(command, "--convert-repeated-to-block");
 
+  if (raw && IdentifyFile(in) && IdentifyFile(in) == IdentifyFile(out))
+    Fail("will not replace {} by its network alone: its transition model would be lost", in);
+
   AcousticModel model = AcousticModel::Read(in);
+  const int32 old_outputs = InContext(in, [&] { return model.NumPdfs(); });
+  edits.KeepTestModeUnlessGiven(command);
   if (!new_nnet.empty()) model.nnet = ReadModel(new_nnet).nnet;
   edits.Apply(EditFlags::kEditThenScale, model.nnet);
   if (raw) return WriteNnet(model.nnet, out, binary);
+  if (model.NumPdfs() != old_outputs) InContext(in, [&] { model.CheckOutputs(); });
   std::move(model).Write(out, binary);
 }
 

@@ -1,8 +1,6 @@
 #include "bin/kaldi-names.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
-#include "matrix/log.h"
-#include "nnet/fst/transition-model.h"
 #include "nnet/model/acoustic-model.h"
 
 namespace nnetkit {
@@ -19,12 +17,7 @@ void NnetAmInit(CommandLine &command) {
 
   AcousticModel model = {.parts = ReadTransitionModelFile(transitions)};
   model.nnet = ReadModel(in).nnet;
-  const int32 pdfs = InContext(transitions, [&] {
-    return TransitionModel::FromBytes(model.parts.transition_model, model.parts.binary).NumPdfs();
-  });
-  if (const int32 outputs = InContext(in, [&] { return model.NumPdfs(); }); outputs != pdfs) {
-    Warn("{} has {} outputs, but {} has {} pdfs", in, outputs, transitions, pdfs);
-  }
+  InContext(fmt::format("{} and {}", in, transitions), [&] { model.CheckOutputs(); });
   std::move(model).Write(out, binary);
 }
 

@@ -5,6 +5,7 @@
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "nnet/compute/seeds.h"
+#include "nnet/limits.h"
 #include "nnet/model/model-file.h"
 #include "nnet/train/optimizer.h"
 
@@ -31,6 +32,11 @@ struct ChainTrainFlags : ChainFlags {
     command.Flag("zero-component-stats", zero_stats, "Forget the old statistics first");
     command.Flag("batchnorm-stats-scale", stats_scale, 0, 1,
                  "What each minibatch leaves of BatchNorm's older statistics");
+    command.Flag("optimization.min-deriv-time", min_deriv_time,
+                 "No derivative passes through a frame before this time");
+    command.Flag("optimization.max-deriv-time", max_deriv_time, "Nor through one after this time");
+    command.Flag("optimization.max-deriv-time-relative", max_deriv_time_relative, -kMaxTimeOffset,
+                 kMaxTimeOffset, "The same, counted from the last output frame");
     command.Flag("print-interval", print_interval, 1, INT32_MAX, "Minibatches between log lines");
     command.Flag("srand", seed, "The seed of dropout");
     command.Flag("binary", binary, "Write the network in binary");
@@ -84,7 +90,8 @@ void NnetChainTrain(CommandLine &command) {
 
   flags.Complete(command);
   flags.optimizer.self_repair = flags.store_stats;
-  Nnet nnet = ReadModel(in).nnet;
+  Model model = ReadModel(in);
+  Nnet &nnet = model.nnet;
   std::vector<int32> components(nnet.NumComponents());
   std::iota(components.begin(), components.end(), 0);
   for (const int32 c : components) {
@@ -121,7 +128,9 @@ void NnetChainTrain(CommandLine &command) {
   }
   LogOverall(scores, "");
   LogOverall(after_step_back, "_backstitch");
-  WriteNnet(nnet, out, flags.binary);
+  if (!IdentifyFile(in) || IdentifyFile(in) != IdentifyFile(out)) model.acoustic.reset();
+  if (model.acoustic) model.acoustic->priors.clear();  // The objective did not count them.
+  WriteModel(model, out, flags.binary);
 }
 
 }  // namespace nnetkit

@@ -50,11 +50,14 @@ void NnetComputeProb(CommandLine &command) {
   const auto [in, features, targets] =
       command.Parse(FileIn("MODEL"), TableIn("FEATS-RSPECIFIER"), TableIn("TARGETS-RSPECIFIER"));
 
-  flags.CheckTargetFlags(command);
   RefuseUnless(!flags.HasTranscripts() || !show_confusion,
                "needs a class for each output, and not a transcript", command, {"confusion"});
   flags.device.Select(command);
   Model model = ReadModel(in);
+  if (!command.Given("frame-subsampling-factor"))
+    flags.corpus.frame_subsampling_factor = UsualSubsamplingFactor(model);
+  flags.CheckTargetFlags(command);
+  flags.corpus.for_scoring = true;
   const std::unique_ptr<Loss> loss = flags.OpenTargets(targets, model, in);
   const Engine engine = InContext(
       in, [&] { return Engine(std::move(model), {.output_node = flags.loss.output_node}); });
@@ -65,8 +68,9 @@ void NnetComputeProb(CommandLine &command) {
   const std::vector<Example> examples = source.InOrder();
   Progress progress(corpus.Size());
   Confusion confusion;
-  const Score score = Evaluate(graph, source, examples, show_confusion ? &confusion : nullptr,
-                               CountUtterances(progress, corpus.Size(), examples.size()));
+  Score score = Evaluate(graph, source, examples, show_confusion ? &confusion : nullptr,
+                         CountUtterances(progress, corpus.Size(), examples.size()));
+  score += corpus.ScoreOfSkipped();
   progress.Finish(features);
   if (show_confusion) Print(ConfusionTable(confusion, ClassNames(flags.loss.label_table)));
   Print(fmt::format("loss: {:.6g}\n", score.MeanLoss()));

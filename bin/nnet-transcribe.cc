@@ -15,8 +15,8 @@ void NnetTranscribe(CommandLine &command) {
       "repeats and blanks.",
       "--label-table=tokens.txt --frame-subsampling-factor=3 final.raw scp:feats.scp");
   flags.Register(command);
-  command.Flag("label-table", flags.loss.label_table, Role::kFileIn,
-               "The tokens' names; 0 is the blank");
+  command.Flag("label-table", flags.loss.label_table, Role::kFileIn, "The tokens' names");
+  command.Flag("blank", flags.loss.blank, Role::kText, "The blank, if not <blk>, <blank> or 0");
   command.Flag("output-node", flags.loss.output_node, Role::kText,
                "The node that has the tokens' scores");
   const auto [in, features] = command.Parse(FileIn("MODEL"), TableIn("FEATS-RSPECIFIER"));
@@ -26,6 +26,10 @@ void NnetTranscribe(CommandLine &command) {
   flags.device.Select(command);
   const ClassNames names(flags.loss.label_table);
   Model model = ReadModel(in);
+  if (flags.loss.output_node == "output" && (model.acoustic || model.nnet.FindNode("output-xent")))
+    Fail("{}: its outputs are pdfs, and not the tokens of CTC; nnet-recognize decodes such a model",
+         in);
+  const int32 blank = names.Blank(flags.loss.blank);
   const Engine engine = InContext(
       in, [&] { return Engine(std::move(model), {.output_node = flags.loss.output_node}); });
   flags.Open(engine.GetGraph());
@@ -40,7 +44,7 @@ void NnetTranscribe(CommandLine &command) {
     for (size_t n = 0, row = 0; n < batch.size(); row += loaded.pieces[n++].outputs.count) {
       lines += corpus.Key(batch[n].utterance);
       for (const int32 token :
-           Spelling(std::span(best).subspan(row, loaded.pieces[n].outputs.count)))
+           Spelling(std::span(best).subspan(row, loaded.pieces[n].outputs.count), blank))
         lines += ' ' + names.Name(token);
       lines += '\n';
     }

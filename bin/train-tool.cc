@@ -21,12 +21,6 @@ bool AnyComponent(const Graph &graph, const auto &test) {
   });
 }
 
-bool HasLogSoftmax(const Graph &graph) {
-  return AnyComponent(graph, [](const Component &component) {
-    return (component.Properties() & kGivesLogProbabilities) != 0;
-  });
-}
-
 /// Says, once, what the model or a flag asks for that training does not do.
 void LogNotes(const CommandLine &command, const TrainFlags &flags, const Loss &loss,
               const Graph &graph) {
@@ -36,11 +30,6 @@ void LogNotes(const CommandLine &command, const TrainFlags &flags, const Loss &l
                component.GetSetting("self-repair-scale") > Setting(0.0f);
       })) {
     Log("the model's natural gradient and self-repair are applied only by --optimizer=natural");
-  }
-  if (loss.NeedsLogProbabilities() && !HasLogSoftmax(graph)) {
-    Warn(
-        "the output has objective=linear but no LogSoftmaxComponent, so its loss may have no "
-        "bound");
   }
   if (command.Given("xent-regularize") && flags.loss.mmi.xent_regularize > 0 &&
       loss.Outputs().size() == 1) {
@@ -72,17 +61,21 @@ void WriteHistory(const std::string &wxfilename, const std::vector<EpochRecord> 
 
 void ResumeIfAsked(const TrainFlags &flags, Trainer &trainer) {
   const std::string &path = flags.train.checkpoint;
-  if (!std::filesystem::exists(path)) {
+  if (!std::filesystem::is_regular_file(path)) {
     if (flags.resume) Log("there is no checkpoint {}, so training starts afresh", Quoted(path));
     return;
   }
-  if (!flags.resume) return Warn("{} will be replaced; --resume would go on from it", Quoted(path));
+  if (!flags.resume)
+    Fail("{} is the checkpoint of an earlier run: go on with --resume, or remove it", Quoted(path));
   Input input(path);
   trainer.Resume(input);
   Log("resuming from {}", Quoted(path));
 }
 
 void RunEpochs(const TrainFlags &flags, bool is_first_rank, Trainer &trainer) {
+  // The history of an earlier run stays until this one has ended well.
+  const bool shows_history =
+      !flags.history.empty() && (flags.resume || !IdentifyFile(flags.history));
   while (!trainer.Done()) {
     const std::string label =
         fmt::format("epoch {}/{}", trainer.NextEpoch(), flags.train.num_epochs);
@@ -95,7 +88,7 @@ void RunEpochs(const TrainFlags &flags, bool is_first_rank, Trainer &trainer) {
     const EpochRecord &epoch = trainer.Epochs().back();
     Log("{}: {}{}; {:.0f} frames/s", label, Describe(epoch.train),
         epoch.valid.weight > 0 ? "; validation " + Describe(epoch.valid) : "", speed);
-    if (is_first_rank && !flags.history.empty()) WriteHistory(flags.history, trainer.Epochs());
+    if (is_first_rank && shows_history) WriteHistory(flags.history, trainer.Epochs());
   }
 }
 
@@ -110,11 +103,13 @@ void Train(CommandLine &command, std::string_view summary, const JoinCluster &jo
   const auto [in, features, targets, out] =
       command.Parse(Rewritten(FileIn("MODEL-IN")), TableIn("FEATS-RSPECIFIER"),
                     TableIn("TARGETS-RSPECIFIER"), FileOut("MODEL-OUT"));
-  flags.Complete(command, out);
 
   const Cluster &cluster = join(flags.device);
   flags.device.Select(command);
   Model model = ReadModel(in);
+  if (!command.Given("frame-subsampling-factor"))
+    flags.corpus.frame_subsampling_factor = UsualSubsamplingFactor(model);
+  flags.Complete(command, out);
   const std::unique_ptr<Loss> loss = flags.OpenTargets(targets, model, in);
   const std::unique_ptr<Loss> valid_loss =
       flags.valid_targets.empty() ? nullptr : flags.OpenTargets(flags.valid_targets, model, in);
@@ -123,6 +118,7 @@ void Train(CommandLine &command, std::string_view summary, const JoinCluster &jo
   const Corpus train(graph, features, loss.get(), flags.corpus);
   std::optional<Corpus> valid;
   if (!flags.valid_features.empty()) {
+    flags.corpus.for_scoring = true;
     valid.emplace(graph, flags.valid_features, (valid_loss ? valid_loss : loss).get(),
                   flags.corpus);
   }
@@ -136,12 +132,12 @@ void Train(CommandLine &command, std::string_view summary, const JoinCluster &jo
   // A decoder divides a hybrid model's output by these. A chain model's is no probability, and has
   // none.
   if (model.acoustic && loss->GetScope() == Loss::Scope::kFrame &&
-      flags.loss.output_node == "output" && HasLogSoftmax(graph)) {
+      flags.loss.output_node == "output" && loss->LearnsPosteriors()) {
     model.acoustic->priors = trainer.Priors();
   }
   if (!is_first_rank) return;
-  if (!flags.history.empty()) WriteHistory(flags.history, trainer.Epochs());
   WriteModel(model, out, model.acoustic ? model.acoustic->binary : flags.binary);
+  if (!flags.history.empty()) WriteHistory(flags.history, trainer.Epochs());
   if (!command.Given("checkpoint")) std::filesystem::remove(flags.train.checkpoint);
 }
 

@@ -30,7 +30,8 @@ int32 SymbolTable::Number(const std::string &name) const {
 
 std::string SymbolTable::Name(int32 number) const {
   const auto found = names_.find(number);
-  return found == names_.end() ? std::to_string(number) : found->second;
+  if (found == names_.end()) Fail("{} has no name for the number {}", source_, number);
+  return found->second;
 }
 
 }  // namespace nnetkit

@@ -16,7 +16,8 @@ class SymbolTable {
 
   /// Throws, naming the nearest symbol, if there is none such.
   int32 Number(const std::string &name) const;
-  /// The number itself, if it has no name.
+  bool Has(const std::string &name) const { return numbers_.contains(name); }
+  /// Throws if the number has no name.
   std::string Name(int32 number) const;
   /// One more than the highest number.
   int64 Size() const { return names_.empty() ? 0 : int64{names_.rbegin()->first} + 1; }

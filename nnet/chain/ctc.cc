@@ -6,9 +6,9 @@
 namespace nnetkit {
 
 // State 2 i + 1 is within token i, and state 2 i is within the blanks before it, or at the start.
-Fst CtcGraph(std::span<const int32> tokens) {
+Fst CtcGraph(std::span<const int32> tokens, int32 blank) {
   const auto last = static_cast<int32>(2 * tokens.size());
-  const auto symbol = [&](int32 state) { return state % 2 == 0 ? kBlank : tokens[state / 2]; };
+  const auto symbol = [&](int32 state) { return state % 2 == 0 ? blank : tokens[state / 2]; };
   std::vector<Fst::Arc> arcs;
   for (int32 from = 0; from <= last; ++from) {
     for (int32 to = from; to <= std::min(from + 2, last); ++to) {
@@ -26,10 +26,10 @@ int64 FewestCtcFrames(std::span<const int32> tokens) {
   return frames;
 }
 
-std::vector<int32> Spelling(std::span<const int32> path) {
+std::vector<int32> Spelling(std::span<const int32> path, int32 blank) {
   std::vector<int32> tokens;
   std::unique_copy(path.begin(), path.end(), std::back_inserter(tokens));
-  std::erase(tokens, kBlank);
+  std::erase(tokens, blank);
   return tokens;
 }
 

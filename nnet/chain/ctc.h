@@ -10,16 +10,14 @@
 
 namespace nnetkit {
 
-inline constexpr int32 kBlank = 0;
-
 /// All the paths that spell `tokens`, for SumOverPaths.
-Fst CtcGraph(std::span<const int32> tokens);
+Fst CtcGraph(std::span<const int32> tokens, int32 blank = 0);
 
 /// A frame for each token, and a blank between each two that are the same.
 int64 FewestCtcFrames(std::span<const int32> tokens);
 
 /// The tokens that a path spells.
-std::vector<int32> Spelling(std::span<const int32> path);
+std::vector<int32> Spelling(std::span<const int32> path, int32 blank = 0);
 
 /// The fewest insertions, deletions and substitutions that turn one into the other.
 int32 EditDistance(std::span<const int32> a, std::span<const int32> b);

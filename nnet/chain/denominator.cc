@@ -55,6 +55,8 @@ std::vector<Fst::Arc> FirstArcs(const Fst &fst, const Vector &initial) {
 Denominator::Denominator(Fst fst, int32 num_pdfs) : fst_(std::move(fst)), num_pdfs_(num_pdfs) {
   if (fst_.NumStates() == 0) Fail("the FST is empty");
   CheckPdfLabels(fst_, num_pdfs);
+  has_pdf_.resize(num_pdfs);
+  for (const Fst::Arc &arc : fst_.Arcs()) has_pdf_[arc.label - 1] = true;
   initial_ = InitialProbabilities(fst_);
   first_arcs_ = FirstArcs(fst_, initial_);
   Upload();
@@ -101,6 +103,14 @@ void Denominator::SumOverPaths(CuConstView scores, std::span<const IndexRange> s
   cu::Run(cu::SumLeakyHmm{hmm, leak, scores, rows, totals, scale, posteriors});
 }
 
+void Denominator::CheckCovers(const Fst &numerator) const {
+  for (const Fst::Arc &arc : numerator.Arcs()) {
+    if (has_pdf_[arc.label - 1]) continue;
+    Fail("it uses pdf {}, which the denominator lacks; is that the den.fst of these examples?",
+         arc.label - 1);
+  }
+}
+
 Fst Denominator::Normalize(const Fst &graph) const {
   if (graph.NumStates() == 0) return {};
   constexpr int32 kBeforeFirstArc = -1;
@@ -129,7 +139,7 @@ Fst Denominator::Normalize(const Fst &graph) const {
 }
 
 Denominator ReadDenominator(const std::string &rxfilename, int32 num_pdfs) {
-  Fst fst = ReadFst(rxfilename);
+  Fst fst = ReadAcceptor(rxfilename);
   return InContext(rxfilename, [&] { return Denominator(std::move(fst), num_pdfs); });
 }
 

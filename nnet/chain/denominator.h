@@ -26,6 +26,9 @@ class Denominator {
   void SumOverPaths(CuConstView scores, std::span<const IndexRange> sequences, BaseFloat leak,
                     CuSpan<double> totals, BaseFloat scale = 1, CuView posteriors = {}) const;
 
+  /// Throws if `numerator` has a pdf that no arc here has, since the objective then has no bound.
+  void CheckCovers(const Fst &numerator) const;
+
   /// The paths of `graph` that the denominator has too, with its weights added, so that a numerator
   /// never exceeds it. This is the composition with Kaldi's normalization.fst. `graph` has no
   /// epsilons, and the result has no states if it has no paths.
@@ -36,6 +39,7 @@ class Denominator {
 
   Fst fst_;
   int32 num_pdfs_;
+  std::vector<bool> has_pdf_;
   Vector initial_;
   /// The first arcs of all paths, ordered by label; their costs include `initial_`.
   std::vector<Fst::Arc> first_arcs_;

@@ -63,19 +63,23 @@ struct HostTrellis {
       arcs.push_back({base + arc.from, base + arc.to, arc.label - 1, -arc.cost});
     }
     const auto first_slice = static_cast<int32>(slices.size());
-    for (const IndexRange live : LiveStates(fst, frames, kMaxCells - cells)) {
+    for (const IndexRange live : LiveStates(fst, frames, kMaxCells - live_cells)) {
+      // A sweep reads only the slice before, so the totals need just two, which take turns.
+      const auto turn = static_cast<int32>(slices.size() % 2);
+      const int32 first_cell = keeps_all ? live_cells : 2 * base + turn * fst.NumStates();
       slices.push_back(
-          {{base + live.begin, base + live.end}, cells, static_cast<int32>(graphs.size())});
-      cells += live.Size();
+          {{base + live.begin, base + live.end}, first_cell, static_cast<int32>(graphs.size())});
+      live_cells += live.Size();
     }
     graphs.push_back({first_slice, static_cast<int32>(slices.size())});
   }
 
+  bool keeps_all;  ///< The posteriors need the sums of every frame.
   std::vector<cu::GraphArc> arcs;
   Vector final_weights;
   std::vector<IndexRange> graphs;
   std::vector<cu::Trellis::Slice> slices;
-  int32 cells = 0;
+  int32 live_cells = 0;
 };
 
 }  // namespace
@@ -83,7 +87,7 @@ struct HostTrellis {
 void SumOverPaths(std::span<const SequenceGraph> graphs, CuConstView scores, CuSpan<double> totals,
                   BaseFloat scale, CuView posteriors) {
   const Fst without_paths(0, {Fst::kNotFinal}, {});
-  HostTrellis host;
+  HostTrellis host = {!posteriors.Empty()};
   for (const auto [fst, num_rows] : graphs) {
     try {
       host.Add(fst->NumStates() > 0 ? *fst : without_paths, num_rows);
@@ -97,8 +101,9 @@ void SumOverPaths(std::span<const SequenceGraph> graphs, CuConstView scores, CuS
   const CuVector final_weights(host.final_weights);
   const CuArray<IndexRange> ranges(host.graphs);
   const CuArray<cu::Trellis::Slice> slices(host.slices);
-  CuArray<double> forward(host.cells);
-  CuArray<double> backward(host.cells);
+  const int32 cells = host.keeps_all ? host.live_cells : 2 * states;
+  CuArray<double> forward(cells);
+  CuArray<double> backward(cells);
   const cu::Trellis trellis = {entering.View(), leaving.View(), final_weights, ranges,
                                slices,          scores,         forward,       backward};
   cu::Run(cu::SweepTrellis{trellis, totals});

@@ -1,5 +1,6 @@
 // The backward half of the executor.
 
+#include "cudamatrix/cu-array-pair.h"
 #include "cudamatrix/kernels.h"
 #include "nnet/compute/executor.h"
 #include "nnet/compute/narrowing-layer.h"
@@ -26,7 +27,8 @@ Gradients ZeroGradients(Nnet &nnet) {
 }
 
 Value Executor::Backward(std::vector<Value> output_derivs, Gradients &gradients,
-                         bool want_features_deriv) {
+                         bool want_features_deriv, IndexRange times) {
+  deriv_times_ = times;
   assert(options_.backward && graph_.Find<op::Product>() == nullptr);
   MarkWantedDerivatives(gradients, want_features_deriv);
   derivs_.assign(graph_.steps.size(), {});
@@ -70,7 +72,17 @@ void Executor::MarkWantedDerivatives(const Gradients &gradients, bool want_featu
   }
 }
 
+void Executor::ZeroOutsideTimes(int32 s, size_t slice, CuView deriv) const {
+  if (deriv_times_.begin == INT32_MIN && deriv_times_.end == INT32_MAX) return;
+  Vector kept;
+  for (const Frame &frame : RowsOf(s, slice).frames)
+    kept.push_back(frame.t >= deriv_times_.begin && frame.t < deriv_times_.end ? 1 : 0);
+  CuVector mask(kept);
+  cu::Run(cu::Multiply{deriv, AsColumn(mask.View()), 0, deriv});
+}
+
 void Executor::BackpropSlice(int32 s, size_t slice, Value out_deriv, Gradients &gradients) {
+  ZeroOutsideTimes(s, slice, out_deriv.view);
   const Step &step = graph_.steps[s];
   if (step.Is<op::Copy>()) return Distribute(s, slice, out_deriv);
 

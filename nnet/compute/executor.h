@@ -63,7 +63,8 @@ class Executor {
   std::vector<Value> Forward(const Value &features, const Value &ivectors, Carry *carry);
 
   void StoreStats(Nnet &nnet) const;
-  Value Backward(std::vector<Value> output_derivs, Gradients &gradients, bool want_features_deriv);
+  Value Backward(std::vector<Value> output_derivs, Gradients &gradients, bool want_features_deriv,
+                 IndexRange times);
 
  private:
   /// What one call of Propagate leaves behind.
@@ -88,6 +89,7 @@ class Executor {
 
   void MarkWantedDerivatives(const Gradients &gradients, bool want_features_deriv);
   void BackpropSlice(int32 s, size_t slice, Value out_deriv, Gradients &gradients);
+  void ZeroOutsideTimes(int32 s, size_t slice, CuView deriv) const;
   void Distribute(int32 s, size_t slice, const Value &in_deriv);
   Value &Derivative(int32 s);
 
@@ -101,6 +103,7 @@ class Executor {
   std::vector<std::vector<uint64>> seeds_;
   std::vector<Value> derivs_;
   std::vector<bool> wants_deriv_;
+  IndexRange deriv_times_;
 };
 
 }  // namespace nnetkit

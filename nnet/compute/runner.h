@@ -30,10 +30,10 @@ class Runner {
 
   /// After Forward: takes a derivative for each output, where an empty Value means zeros, and adds
   /// to `gradients`. Returns the derivative of the features, if asked for. It uses up what Forward
-  /// kept, the statistics too.
+  /// kept, the statistics too. No derivative passes through a frame outside `times`.
   Value Backward(std::vector<Value> output_derivs, Gradients &gradients,
-                 bool want_features_deriv = false) {
-    return executor_->Backward(std::move(output_derivs), gradients, want_features_deriv);
+                 bool want_features_deriv = false, IndexRange times = {INT32_MIN, INT32_MAX}) {
+    return executor_->Backward(std::move(output_derivs), gradients, want_features_deriv, times);
   }
 
   /// How many plans it has had to make.

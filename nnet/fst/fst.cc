@@ -99,23 +99,37 @@ Fst ReadBinary(Input &input) {
   return (type == "vector" ? ReadVectorBody : ReadCompactBody)(input, start, num_states);
 }
 
-/// A line is "from to label output-label [cost]", or "state [final-cost]". The first names the
-/// start.
-Fst ReadText(Input &input) {
+/// Whether the arcs are written as by fstprint --acceptor, with one label. Only a line of four
+/// fields can be of either form.
+bool HasOneLabel(const std::vector<std::string> &lines, bool is_acceptor) {
+  bool one_label = false;
+  for (const std::string &line : lines) {
+    const std::vector<std::string_view> words = Words(line);
+    if (words.size() == 5) return false;
+    one_label = one_label || words.size() == 3;
+    if (words.size() != 4) continue;
+    const bool is_label = words[3].find_first_not_of("0123456789") == std::string_view::npos;
+    one_label = one_label || !is_label || (is_acceptor && words[3] != words[2]);
+  }
+  return one_label;
+}
+
+/// A line is "from to label [output-label] [cost]", or "state [final-cost]". The first line names
+/// the start.
+Fst ParseText(const std::vector<std::string> &lines, bool is_acceptor) {
   std::vector<Fst::Arc> arcs;
   std::vector<std::pair<int32, BaseFloat>> finals;
   int32 start = -1;
   int32 last_state = -1;
-  std::string line;
-  // Within an archive, the FST starts on a new line.
-  if (IsSpace(input.Peek())) input.ReadLine(line);
-  for (bool more = !Trim(line).empty() || input.ReadLine(line); more; more = input.ReadLine(line)) {
+  const size_t arc_fields = HasOneLabel(lines, is_acceptor) ? 3 : 4;
+  for (const std::string &line : lines) {
     const std::vector<std::string_view> words = Words(line);
-    if (words.empty()) break;
     InContext("the FST's line " + Quoted(line), [&] {
-      if (words.size() == 3 || words.size() > 5) Fail("it is neither an arc nor a final state");
-      const bool is_arc = words.size() > 3;
-      const BaseFloat cost = words.size() == (is_arc ? 5 : 2) ? Parse<BaseFloat>(words.back()) : 0;
+      const bool is_arc = words.size() > 2;
+      const size_t fields = is_arc ? arc_fields : 1;
+      if (words.size() != fields && words.size() != fields + 1)
+        Fail("it is neither an arc nor a final state");
+      const BaseFloat cost = words.size() > fields ? Parse<BaseFloat>(words.back()) : 0;
       const auto from = Parse<int32>(words[0]);
       const int32 to = is_arc ? Parse<int32>(words[1]) : from;
       if (std::min(from, to) < 0) Fail("a state is negative");
@@ -131,6 +145,12 @@ Fst ReadText(Input &input) {
   std::vector<BaseFloat> final_costs(last_state + 1, Fst::kNotFinal);
   for (const auto &[state, cost] : finals) final_costs[state] = cost;
   return {start, std::move(final_costs), std::move(arcs)};
+}
+
+bool IsText(Input &input) {
+  const int first = input.Peek();
+  if (first < 0) Fail("there is no FST: the file ends");
+  return IsSpace(first) || (first >= '0' && first <= '9');
 }
 
 }  // namespace
@@ -178,15 +198,27 @@ void CheckPdfLabels(const Fst &fst, int32 num_pdfs) {
 }
 
 void ReadValue(Input &input, Fst &fst) {
-  const int first = input.Peek();
-  if (first < 0) Fail("there is no FST: the file ends");
-  fst = IsSpace(first) || (first >= '0' && first <= '9') ? ReadText(input) : ReadBinary(input);
+  if (!IsText(input)) {
+    fst = ReadBinary(input);
+    return;
+  }
+  // Within an archive, the FST starts on a new line, and ends at an empty one.
+  std::vector<std::string> lines;
+  std::string line;
+  if (IsSpace(input.Peek()) && input.ReadLine(line) && !Trim(line).empty()) lines.push_back(line);
+  while (input.ReadLine(line) && !Trim(line).empty()) lines.push_back(line);
+  fst = ParseText(lines, false);
 }
 
-Fst ReadFst(const std::string &rxfilename) {
+Fst ReadAcceptor(const std::string &rxfilename) {
   Input input(rxfilename);
-  Fst fst;
-  InContext(input.Name(), [&] { ReadValue(input, fst); });
+  const std::string name = input.Name();
+  if (InContext(name, [&] { return IsText(input); })) {
+    std::vector<std::string> lines;
+    ForEachLine(std::move(input), [&](std::string_view line) { lines.emplace_back(line); });
+    return InContext(name, [&] { return ParseText(lines, true); });
+  }
+  Fst fst = InContext(name, [&] { return ReadBinary(input); });
   input.Close();
   return fst;
 }

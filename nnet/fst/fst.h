@@ -54,6 +54,7 @@ void CheckPdfLabels(const Fst &fst, int32 num_pdfs);
 /// Reads the binary types "vector" and "compact_acceptor", or fstprint's text, which ends at an
 /// empty line. With this, SequentialReader and IndexedTable take Fst.
 void ReadValue(Input &input, Fst &fst);
-Fst ReadFst(const std::string &rxfilename);
+/// A whole file, such as den.fst, whose arcs have one label. As text, it may have blank lines.
+Fst ReadAcceptor(const std::string &rxfilename);
 
 }  // namespace nnetkit

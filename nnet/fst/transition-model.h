@@ -44,6 +44,8 @@ class TransitionModel {
   const Transitions &AllTransitions() const { return transitions_; }
   /// Throws if there is no such transition-id.
   int32 Pdf(int32 transition_id) const;
+  /// Whether some state's self-loop has a pdf of its own, as in chain models.
+  bool HasSelfLoopPdfs() const;
 
  private:
   static constexpr int32 kNoPdfClass = -1;
@@ -74,8 +76,6 @@ class TransitionModel {
   void NumberTransitions();
   void WriteTextTopology(TokenWriter &writer) const;
   void WriteBinaryTopology(TokenWriter &writer) const;
-  /// Whether some state's self-loop has a pdf of its own, as in chain models.
-  bool HasSelfLoopPdfs() const;
 
   std::vector<Hmm> hmms_;
   std::vector<Tuple> tuples_;

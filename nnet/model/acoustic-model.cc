@@ -7,6 +7,7 @@
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "nnet/compute/graph.h"
+#include "nnet/fst/transition-model.h"
 #include "nnet/model/describe.h"
 
 namespace nnetkit {
@@ -33,6 +34,12 @@ void AcousticModel::Write(const std::string &wxfilename, bool binary) && {
     parts.priors.clear();
   }
   WriteModel({std::move(nnet), std::move(parts)}, wxfilename, binary);
+}
+
+void AcousticModel::CheckOutputs() const {
+  const int32 pdfs = TransitionModel::FromBytes(parts.transition_model, parts.binary).NumPdfs();
+  if (NumPdfs() != pdfs)
+    Fail("the network has {} outputs, but the transition model has {} pdfs", NumPdfs(), pdfs);
 }
 
 void AcousticModel::SetPriors(ConstVectorView counts) {

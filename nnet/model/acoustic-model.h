@@ -15,6 +15,8 @@ struct AcousticModel {
   void Write(const std::string &wxfilename, bool binary) &&;
 
   int32 NumPdfs() const { return nnet.OutputDim(nnet.GetNode("output")); }
+  /// Throws unless the network has an output for each pdf of the transition model.
+  void CheckOutputs() const;
   /// Scales `counts`, one for each pdf, to sum to 1.
   void SetPriors(ConstVectorView counts);
   /// What nnet-am-info prints.

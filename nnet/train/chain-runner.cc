@@ -73,6 +73,7 @@ MmiResult ChainRunner::Objective(const ChainExample::Supervision &supervision, i
   for (int32 n = 0; n < num_sequences; ++n) sequences[n] = {n * frames, (n + 1) * frames};
   std::vector<SequenceGraph> numerators;
   for (const Fst &graph : supervision.graphs) {
+    denominator_.CheckCovers(graph);
     numerators.push_back(
         {&graph, supervision.graphs.size() == 1 ? num_sequences * frames : frames});
   }
@@ -113,7 +114,11 @@ bool ChainRunner::Run(const ChainExample &example, uint64 seed, ChainScores &sco
   }
   outputs.clear();
   if (succeeded && options_.store_stats) runner.StoreStats(nnet_);
-  if (succeeded && backward_) runner.Backward(std::move(derivs), *gradients);
+  IndexRange times = {options_.min_deriv_time, options_.max_deriv_time};
+  if (options_.max_deriv_time_relative != kNoLimit)
+    times.end = example.outputs[0].frames.Last() + options_.max_deriv_time_relative;
+  if (times.end < INT32_MAX) ++times.end;
+  if (succeeded && backward_) runner.Backward(std::move(derivs), *gradients, false, times);
   return succeeded;
 }
 

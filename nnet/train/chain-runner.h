@@ -12,7 +12,12 @@
 
 namespace nnetkit {
 
+inline constexpr int32 kNoLimit = INT32_MAX;
+
 struct ChainOptions {
+  int32 min_deriv_time = INT32_MIN;
+  int32 max_deriv_time = kNoLimit;
+  int32 max_deriv_time_relative = kNoLimit;
   MmiOptions mmi;
   bool apply_deriv_weights = true;
   bool store_stats = false;  ///< Add each minibatch's BatchNorm statistics to the network's.

@@ -23,6 +23,19 @@ class ClassNames {
     return InContext("without --label-table, a label is a number",
                      [&] { return Parse<int32>(name); });
   }
+  /// The blank of CTC: the class called `name`; if that is empty, the one with a usual name of a
+  /// blank, or else class 0.
+  int32 Blank(const std::string &name) const {
+    if (!name.empty()) {
+      const bool is_number = name.find_first_not_of("0123456789") == std::string::npos;
+      const bool is_named = !is_number || (symbols_ && symbols_->Has(name));
+      return InContext("--blank", [&] { return is_named ? Number(name) : Parse<int32>(name); });
+    }
+    for (const char *usual : {"<blk>", "<blank>", "<BLK>", "<BLANK>", "<ctc_blank>", "[BLANK]"}) {
+      if (symbols_ && symbols_->Has(usual)) return symbols_->Number(usual);
+    }
+    return 0;
+  }
 
  private:
   std::optional<SymbolTable> symbols_;

@@ -26,6 +26,8 @@ Corpus::Corpus(const Graph &graph, const std::string &features, Loss *loss, Corp
   for (int64 index = 0; index < features_.Size(); ++index) {
     if (const std::string objection = Admit(index); !objection.empty()) {
       Warn("skipping {}: {}", Quoted(features_.Key(index)), objection);
+      if (options_.for_scoring && loss_ != nullptr && loss_->Has(features_.Key(index)))
+        skipped_trials_ += loss_->NumTrials(features_.Key(index));
     }
   }
   if (entries_.empty()) Fail("{} holds no utterance that can be used", name_);
@@ -52,7 +54,9 @@ std::string Corpus::Admit(int64 index) {
     of_inputs_.Add(*ivectors);
     const Piece whole =
         PieceWithContext(graph_, features, 0, frames, options_.frame_subsampling_factor);
-    return loss_ == nullptr ? "" : loss_->Admit({key, frames, whole.outputs.count}, of_targets_);
+    return loss_ == nullptr ? ""
+                            : loss_->Admit({key, frames, whole.outputs.count, options_.for_scoring},
+                                           of_targets_);
   });
   if (ivectors->NumRows() > kMostIvectorsReread)
     entries_.back().ivectors = std::make_shared<Matrix>(std::move(*ivectors));

@@ -16,6 +16,7 @@ namespace nnetkit {
 struct CorpusOptions {
   int32 frame_subsampling_factor = 1;
   bool skip_missing_targets = false;
+  bool for_scoring = false;  ///< Every utterance with a target then counts in the error rate.
   /// An utterance's i-vectors, or nothing if it has none. It is called by one thread at a time.
   std::function<std::optional<Matrix>(const std::string &key)> find_ivectors;
   int32 online_ivector_period = 0;
@@ -44,6 +45,9 @@ class Corpus {
   /// Those of `frames` that it has; at least one.
   Data Load(int32 utterance, IndexRange frames) const;
 
+  /// The errors of the utterances that are left out, when it is for scoring.
+  Score ScoreOfSkipped() const { return {.trials = skipped_trials_}; }
+
   /// What tells it from another corpus, by name.
   std::map<std::string, uint64> Fingerprints() const;
 
@@ -65,6 +69,7 @@ class Corpus {
   IndexedTable<Matrix> features_;
   Loss *loss_;
   std::vector<Entry> entries_;
+  double skipped_trials_ = 0;
   Checksum of_inputs_;
   Checksum of_targets_;
 };

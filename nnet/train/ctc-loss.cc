@@ -5,6 +5,7 @@
 #include "cudamatrix/cu-array-pair.h"
 #include "cudamatrix/kernels.h"
 #include "matrix/io/table-readers.h"
+#include "matrix/log.h"
 #include "nnet/chain/ctc.h"
 #include "nnet/chain/numerator.h"
 #include "nnet/train/class-names.h"
@@ -35,7 +36,10 @@ class CtcLoss final : public Loss {
       : node_(options.output_node),
         dim_(nnet.OutputDim(nnet.GetNode(node_))),
         names_(options.label_table),
+        blank_(names_.Blank(options.blank)),
         reader_(rspecifier) {
+    InContext("the blank", [&] { CheckClass(blank_, dim_); });
+    RequireLogProbabilities(nnet, node_);
     while (auto entry = reader_.Next()) {
       if (!transcripts_.emplace(entry->key, entry->value.words).second) {
         Fail("{}: {} has two transcripts", rspecifier, Quoted(entry->key));
@@ -45,28 +49,36 @@ class CtcLoss final : public Loss {
 
   Scope GetScope() const override { return Scope::kUtterance; }
   std::vector<std::string> Outputs() const override { return {node_}; }
-  bool NeedsLogProbabilities() const override { return true; }
   bool Has(const std::string &key) const override { return transcripts_.contains(key); }
 
   std::string Admit(const Utterance &utterance, Checksum &checksum) override {
     std::vector<int32> tokens = Tokens(utterance.key);
     const int64 fewest = FewestCtcFrames(tokens);
-    tokens.push_back(kBlank);
+    tokens.push_back(blank_);
     checksum.Add(tokens);
     if (fewest <= utterance.rows) return "";
-    return fmt::format("it is too short for its words, which need {} output frames and have {}",
-                       fewest, utterance.rows);
+    std::string objection =
+        fmt::format("it is too short for its words, which need {} output frames and have {}",
+                    fewest, utterance.rows);
+    if (!utterance.for_scoring) return objection;
+    Warn("{} counts in the error rate, but not in the loss: {}", Quoted(utterance.key), objection);
+    return "";
+  }
+
+  double NumTrials(const std::string &key) const override {
+    return static_cast<double>(Words(transcripts_.at(key)).size());
   }
 
   std::unique_ptr<Target> Load(const std::string &key, IndexRange rows) const override {
     auto target = std::make_unique<CtcTarget>();
     target->tokens = Tokens(key);
-    target->graph = CtcGraph(target->tokens);
+    target->graph = CtcGraph(target->tokens, blank_);
     target->rows = rows.Size();
     return target;
   }
 
-  Result Compute(const Request &request) const override {
+ private:
+  Result Measure(const Request &request) const override {
     const CuConstView output = request.outputs[0].view;
     const auto target = [&](size_t n) -> auto & {
       return static_cast<const CtcTarget &>(*request.targets[n]);
@@ -82,22 +94,23 @@ class CtcLoss final : public Loss {
 
     const auto [totals, best] = results.ToHost();
     for (size_t n = 0, row = 0; n < totals.size(); row += target(n++).rows) {
-      const std::vector<int32> heard = Spelling(std::span(best).subspan(row, target(n).rows));
+      const std::vector<int32> heard =
+          Spelling(std::span(best).subspan(row, target(n).rows), blank_);
       const auto tokens = static_cast<double>(target(n).tokens.size());
-      result.score += {-totals[n], tokens - EditDistance(target(n).tokens, heard),
-                       static_cast<double>(target(n).rows), tokens};
+      result.score += {.correct = tokens - EditDistance(target(n).tokens, heard), .trials = tokens};
+      if (FewestCtcFrames(target(n).tokens) > target(n).rows) continue;
+      result.score += {.loss = -totals[n], .weight = static_cast<double>(target(n).rows)};
     }
     return result;
   }
 
- private:
   std::vector<int32> Tokens(const std::string &key) const {
     std::vector<int32> tokens;
     for (const std::string_view word : Words(transcripts_.at(key))) {
       tokens.push_back(names_.Number(std::string(word)));
       CheckClass(tokens.back(), dim_);
-      if (tokens.back() == kBlank)
-        Fail("its transcript holds {}, whose number 0 is the blank's", Quoted(word));
+      if (tokens.back() == blank_)
+        Fail("its transcript holds {}, which is the blank; --blank names another", Quoted(word));
     }
     return tokens;
   }
@@ -105,6 +118,7 @@ class CtcLoss final : public Loss {
   std::string node_;
   int32 dim_;
   ClassNames names_;
+  int32 blank_;
   SequentialReader<Transcript> reader_;  // While it lives, its file cannot become an output.
   std::unordered_map<std::string, std::string> transcripts_;
 };

@@ -49,7 +49,7 @@ Vector MeanPosterior(const Graph &graph, const ExampleSource &source,
   ForEachBatch(graph, source, examples, false,
                [&](auto, const auto &, const std::vector<Value> &outputs) {
                  CuMatrix posteriors(outputs[0].view.rows, dim, Init::kUndefined);
-                 cu::Run(cu::Activate{cu::Activation::kExp, outputs[0].view, posteriors});
+                 cu::Run(cu::Softmax{false, outputs[0].view, posteriors});
                  cu::Run(cu::ChannelSums{.layout = {dim}, .a = posteriors, .beta = 1, .sum = sums});
                });
   Vector mean = sums.ToHost();

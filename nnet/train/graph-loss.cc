@@ -1,5 +1,6 @@
 #include "nnet/train/graph-loss.h"
 
+#include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/io/table.h"
 #include "matrix/text.h"
@@ -11,6 +12,7 @@ namespace {
 
 /// Numerators are kept up to this many arcs in all, about 300 MB. The rest are made anew each time.
 constexpr size_t kMostArcsKept = 1 << 24;
+constexpr BaseFloat kLeastPrior = 1e-20f;
 
 struct GraphTarget : Target {
   std::shared_ptr<const Fst> numerator;
@@ -27,6 +29,13 @@ class GraphLoss final : public Loss {
         table_(rspecifier),
         kept_(table_.Size()) {
     table_.RequireUniqueKeys();
+    if (options.output_node == "output") {
+      Vector offsets = model.acoustic.value().priors;
+      if (!offsets.empty() && std::ssize(offsets) != transitions_.NumPdfs())
+        Fail("the model has {} priors for {} pdfs", offsets.size(), transitions_.NumPdfs());
+      for (BaseFloat &offset : offsets) offset = -std::log(std::max(offset, kLeastPrior));
+      minus_log_priors_ = CuVector(offsets);
+    }
     const Node *xent = model.nnet.FindNode(XentNode(options.output_node));
     if (xent == nullptr || options_.xent_regularize == 0) return;
     if (const int32 dim = model.nnet.OutputDim(*xent); dim != transitions_.NumPdfs()) {
@@ -38,7 +47,6 @@ class GraphLoss final : public Loss {
 
   Scope GetScope() const override { return Scope::kUtterance; }
   std::vector<std::string> Outputs() const override { return outputs_; }
-  bool NeedsLogProbabilities() const override { return false; }
   bool Has(const std::string &key) const override { return table_.Find(key).has_value(); }
 
   std::string Admit(const Utterance &utterance, Checksum &checksum) override {
@@ -67,7 +75,8 @@ class GraphLoss final : public Loss {
     return target;
   }
 
-  Result Compute(const Request &request) const override {
+ private:
+  Result Measure(const Request &request) const override {
     std::vector<IndexRange> sequences;
     std::vector<SequenceGraph> numerators;
     int32 row = 0;
@@ -78,18 +87,24 @@ class GraphLoss final : public Loss {
       row += target.rows;
     }
     const bool has_xent = request.outputs.size() > 1 && request.want_derivs;
-    MmiResult mmi =
-        ComputeMmi(options_, denominator_,
-                   {request.outputs[0].view, has_xent ? request.outputs[1].view : CuView(),
-                    sequences, numerators},
-                   request.want_derivs);
+    Value scores = request.outputs[0];
+    if (minus_log_priors_.Size() > 0) {
+      scores = Value(scores.view.rows, scores.view.cols);
+      cu::Run(cu::ChannelAffine{.layout = {scores.view.cols},
+                                .in = request.outputs[0].view,
+                                .offset = minus_log_priors_,
+                                .out = scores.view});
+    }
+    MmiResult mmi = ComputeMmi(
+        options_, denominator_,
+        {scores.view, has_xent ? request.outputs[1].view : CuView(), sequences, numerators},
+        request.want_derivs);
     Result result = {{.loss = -mmi.objective, .weight = static_cast<double>(row)},
                      {Value(std::move(mmi.deriv))}};
     if (has_xent) result.derivs.emplace_back(std::move(mmi.xent_deriv));
     return result;
   }
 
- private:
   std::shared_ptr<const Fst> Numerator(int64 index) const {
     if (kept_[index]) return kept_[index];
     const Fst graph = WithoutEpsilons(table_.Load(index));
@@ -103,6 +118,7 @@ class GraphLoss final : public Loss {
   std::vector<std::string> outputs_;
   TransitionModel transitions_;
   Denominator denominator_;
+  CuVector minus_log_priors_;  ///< A decoder adds them to the output, so the loss does too.
   IndexedTable<Fst> table_;
   std::vector<std::shared_ptr<const Fst>> kept_;
   size_t arcs_seen_ = 0;

@@ -51,7 +51,8 @@ class Loss {
   struct Utterance {
     std::string key;
     int32 frames = 0;
-    int32 rows = 0;  ///< Of the network's output.
+    int32 rows = 0;            ///< Of the network's output.
+    bool for_scoring = false;  ///< Its errors count, even if it has no finite loss.
   };
 
   struct Request {
@@ -71,8 +72,8 @@ class Loss {
   virtual Scope GetScope() const = 0;
   /// The nodes that it reads. Any after the first only help training.
   virtual std::vector<std::string> Outputs() const = 0;
-  /// Whether it has a bound only if the output is a LogSoftmax's.
-  virtual bool NeedsLogProbabilities() const = 0;
+  /// Whether the softmax of the output estimates the classes' posterior probabilities.
+  virtual bool LearnsPosteriors() const { return false; }
 
   virtual bool Has(const std::string &key) const = 0;
   /// Reads and checks an utterance's target, and adds it to `checksum`. Throws if it is faulty.
@@ -80,9 +81,22 @@ class Loss {
   virtual std::string Admit(const Utterance &utterance, Checksum &checksum) = 0;
   /// For some output rows of an admitted utterance. Any thread may call it.
   virtual std::unique_ptr<Target> Load(const std::string &key, IndexRange rows) const = 0;
+  /// How many errors an utterance counts for if the network cannot be run on it.
+  virtual double NumTrials(const std::string & /*key*/) const { return 0; }
 
-  virtual Result Compute(const Request &request) const = 0;
+  Result Compute(Request request) const;
+
+ protected:
+  /// Unless `node` ends in a LogSoftmaxComponent, makes Compute apply one.
+  void RequireLogProbabilities(const Nnet &nnet, const std::string &node);
+  virtual Result Measure(const Request &request) const = 0;
+
+ private:
+  bool normalizes_ = false;
 };
+
+/// Whether the node's value comes straight from a LogSoftmaxComponent.
+bool GivesLogProbabilities(const Nnet &nnet, const std::string &node);
 
 enum class TargetType { kLabel = 1, kAlignment, kPosterior, kMatrix, kTransitionIds, kGraph, kCtc };
 
@@ -91,6 +105,7 @@ struct LossOptions {
   TargetType target_type = TargetType::kLabel;
   std::string output_node = "output";
   std::string label_table;  ///< Without one, labels are numbers.
+  std::string blank;
   int32 frame_subsampling_factor = 1;
   std::string den_fst;
   MmiOptions mmi = {.leaky_hmm_coefficient = 0.1f, .xent_regularize = 0.1f};
@@ -99,6 +114,9 @@ struct LossOptions {
 /// That of a .mdl, which must fit the output. `purpose` is for the error if it is a raw network.
 TransitionModel TransitionModelOf(const Model &model, const LossOptions &options,
                                   std::string_view purpose);
+
+/// 3 for a .mdl with the topology of a chain model, and otherwise 1.
+int32 UsualSubsamplingFactor(const Model &model);
 
 std::unique_ptr<Loss> OpenLoss(const std::string &rspecifier, const LossOptions &options,
                                const Model &model);

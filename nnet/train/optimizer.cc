@@ -46,7 +46,6 @@ Optimizer::Optimizer(Nnet &nnet, const std::vector<int32> &components, Optimizer
     if (options.method != Method::kNatural || !options.self_repair) continue;
     for (Component *leaf : Leaves(nnet.GetComponent(c))) repaired_.push_back(leaf);
   }
-  if (trained_.empty()) Fail("the output depends on no trainable parameter");
 }
 
 void Optimizer::AddTrained(Nnet &nnet, int32 index) {
@@ -182,6 +181,7 @@ void Optimizer::LayOutRuns() {
 }
 
 void Optimizer::Update(int32 step, BaseFloat rate, Totals totals, BaseFloat scale) {
+  if (trained_.empty()) return;
   const bool has_sparse =
       std::ranges::any_of(gradients_, [](const std::vector<Gradient> &gradients) {
         return std::ranges::any_of(gradients, &Gradient::sparse);

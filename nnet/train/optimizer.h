@@ -51,6 +51,8 @@ class Optimizer {
   /// Takes step number `step`, from 0. One whose changes are not finite is left out.
   void Step(int32 step, BaseFloat rate, const Pass &pass, const Cluster &cluster = {});
 
+  bool TrainsAnything() const { return !trained_.empty(); }
+
   /// Both wait for the device. The second throws if there are any.
   int32 NumFailedSteps() const { return failed_.ToHost()[0].count; }
   void CheckSteps() const;

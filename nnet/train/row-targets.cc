@@ -18,16 +18,24 @@ constexpr BaseFloat kLargestValue = 1e15f;
 class RowLoss : public Loss {
  public:
   RowLoss(const LossOptions &options, const Nnet &nnet)
-      : node_(nnet.GetNode(options.output_node)), dim_(nnet.OutputDim(node_)) {}
-
-  std::vector<std::string> Outputs() const final { return {node_.name}; }
-  bool NeedsLogProbabilities() const final { return node_.objective == Objective::kLinear; }
-  Result Compute(const Request &request) const final {
-    return ComputeRowLoss(node_.objective, request);
+      : node_(nnet.GetNode(options.output_node)), dim_(nnet.OutputDim(node_)) {
+    if (node_.objective != Objective::kLinear) return;
+    const bool has_classes = options.target_type != TargetType::kMatrix;
+    if (has_classes) RequireLogProbabilities(nnet, node_.name);
+    learns_posteriors_ = has_classes || GivesLogProbabilities(nnet, node_.name);
+    if (learns_posteriors_) return;
+    Warn(
+        "the output has objective=linear but no LogSoftmaxComponent, so its loss may have no "
+        "bound");
   }
 
+  std::vector<std::string> Outputs() const final { return {node_.name}; }
+  bool LearnsPosteriors() const final { return learns_posteriors_; }
+
  protected:
-  int32 NumClasses() const { return dim_; }
+  Result Measure(const Request &request) const final {
+    return ComputeRowLoss(node_.objective, request);
+  }
 
   /// Each checks what a table holds against the network's output.
   RowTarget ToTarget(Posterior posterior) const {
@@ -62,6 +70,7 @@ class RowLoss : public Loss {
  private:
   Node node_;
   int32 dim_;
+  bool learns_posteriors_ = false;
 };
 
 /// Small enough to keep in memory.
@@ -78,6 +87,7 @@ class LabelLoss final : public RowLoss {
 
   Scope GetScope() const override { return Scope::kPooled; }
   bool Has(const std::string &key) const override { return labels_.contains(key); }
+  double NumTrials(const std::string & /*key*/) const override { return 1; }
 
   std::string Admit(const Utterance &utterance, Checksum &checksum) override {
     checksum.Add(ToTarget(Label(utterance.key)).classes[0]);
@@ -107,19 +117,15 @@ class FrameLoss final : public RowLoss {
         factor_(options.frame_subsampling_factor),
         layouts_(table_.Size()) {
     table_.RequireUniqueKeys();
-    if constexpr (kIsAlignment) {
-      const bool are_ids = options.target_type == TargetType::kTransitionIds;
-      if (!are_ids && !(model.acoustic && LooksLikeTransitionIds())) return;
-      transitions_ = TransitionModelOf(model, options, "an alignment of transition-ids");
-      if (!are_ids) Log("{} holds transition-ids, and the model maps them to pdfs", rspecifier);
-    }
+    if (options.target_type == TargetType::kTransitionIds)
+      transitions_ = TransitionModelOf(model, options, "--target-type=transition-ids");
   }
 
   Scope GetScope() const override { return Scope::kFrame; }
   bool Has(const std::string &key) const override { return table_.Find(key).has_value(); }
 
   std::string Admit(const Utterance &utterance, Checksum &checksum) override {
-    const auto &[key, frames, rows] = utterance;
+    const auto &[key, frames, rows, for_scoring] = utterance;
     const int64 index = table_.Find(key).value();
     const RowTarget all = Convert(table_.Load(index));
     for (const auto &frame : all.classes) checksum.Add(frame);
@@ -168,23 +174,13 @@ class FrameLoss final : public RowLoss {
     int32 Source(int32 row) const { return std::min(row * step, length - 1); }
   };
 
-  static constexpr bool kIsAlignment = std::is_same_v<T, std::vector<int32>>;
-
-  /// Those count from 1, and there are more of them than of pdfs.
-  bool LooksLikeTransitionIds() const {
-    bool exceeds = false;
-    for (int64 index = 0; index < table_.Size(); ++index) {
-      for (const int32 value : table_.Load(index)) {
-        if (value < 1) return false;
-        exceeds = exceeds || value >= NumClasses();
-      }
-    }
-    return exceeds;
-  }
-
   RowTarget Convert(T stored) const {
-    if constexpr (kIsAlignment) {
-      for (int32 &value : stored) value = transitions_ ? transitions_->Pdf(value) : value;
+    if constexpr (std::is_same_v<T, std::vector<int32>>) {
+      if (!transitions_) {
+        return InContext("an alignment holds pdfs, unless --target-type=transition-ids",
+                         [&] { return ToTarget(stored); });
+      }
+      for (int32 &value : stored) value = transitions_->Pdf(value);
     }
     return ToTarget(std::move(stored));
   }

@@ -60,6 +60,7 @@ std::map<std::string, std::string> Settings(const TrainOptions &options, const C
       {"--backstitch-training-scale", text(options.optimizer.backstitch_scale)},
       {"--dropout-schedule", one_word(options.dropout_schedule)},
       {"--frame-shifts", text(options.frame_shifts)},
+      {"--blank", one_word(options.loss.blank)},
       {"--freeze", one_word(options.freeze)},
       {"--freeze-stats", text(options.freeze_stats)},
       {"--l2-regularize", text(options.loss.mmi.l2_regularize)},
@@ -125,6 +126,7 @@ Trainer::Trainer(Nnet &nnet, const Graph &graph, const Corpus &train, const Corp
       steps_per_epoch_(static_cast<int32>(NumShares(examples_per_epoch_, options_.minibatch_size))),
       num_steps_(int64{steps_per_epoch_} * options_.num_epochs),
       state_{Settings(options_, train, nnet)} {
+  if (!optimizer_.TrainsAnything()) Fail("the output depends on no trainable parameter");
   if (num_steps_ > INT32_MAX) Fail("{} steps are too many; the limit is {}", num_steps_, INT32_MAX);
   if (cluster.Size() > 1) RefuseStatisticsInLoops(graph);
   if (valid != nullptr)
@@ -242,7 +244,7 @@ Score Trainer::Validate() {
   const std::vector<Example> all = valid_->InOrder();
   Score score = Evaluate(graph_, *valid_, ShareOf<Example>(all, cluster_.Size(), cluster_.Rank()));
   score.SumOver(cluster_);
-  return score;
+  return score += valid_->GetCorpus().ScoreOfSkipped();
 }
 
 void Trainer::Save() const {

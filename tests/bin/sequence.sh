@@ -119,8 +119,8 @@ test_ctc_learns_to_transcribe() {
   # As a Windows editor saves it, with one word more, and one utterance without words.
   { printf '\xef\xbb\xbf' && sed '1s/ .*//; 2s/$/ yes/; s/$/\r/' text; } >edited
   equal "$(score edited | tail -n 1)" 'error rate: 4.17% (2/48)'
-  score <(sed '1s/$/ no no no no/' text) 2>log
-  contains '"u00": it is too short' log
+  equal "$(score <(sed '1s/$/ no no no no/' text) 2>log | tail -n 1)" 'error rate: 7.69% (4/52)'
+  contains '"u00" counts in the error rate' log
   fails '"u02".*"maybe"' score <(sed '3s/$/ maybe/' text)
   fails '"u02".*blank' score <(sed '3s/$/ <blank>/' text)
   fails '"u02" has two' score <(sed 3p text)
@@ -133,10 +133,86 @@ test_alignments_of_transition_ids_train_a_mdl_and_set_its_priors() {
   nnet-compute --use-priors 0.mdl scp:feats.scp ark:/dev/null 2>log
   contains 'priors' log
   sed -E 's/ 1\b/ 3/g; s/ 0\b/ 2/g' alignments >ids
-  nnet-train --target-type=alignment --learning-rate=0.1 0.mdl scp:feats.scp ark:ids from-ids.mdl
+  fails 'holds pdfs, unless' nnet-train --target-type=alignment 0.mdl scp:feats.scp ark:ids from-ids.mdl
+  nnet-train --target-type=transition-ids --learning-rate=0.1 0.mdl scp:feats.scp ark:ids from-ids.mdl
   nnet-train --target-type=alignment --learning-rate=0.1 0.mdl scp:feats.scp ark:alignments from-pdfs.mdl
   cmp from-ids.mdl from-pdfs.mdl
   near "$(nnet-am-copy --binary=false from-ids.mdl - | sed -n 's/.*<Priors>//p')" \
     "$(nnet-compute --apply-exp from-ids.mdl scp:feats.scp ark,t:- |
       awk '!/\[/ { a += $1; b += $2; n++ } END { print "[", a / n, b / n, "]" }')"
+}
+
+test_ctc_takes_raw_scores_and_a_blank_of_any_number() {
+  init 0.raw 3 input </dev/null
+  printf '%s\n' 'a 0' 'b 1' '<blk> 2' >tokens
+  echo 'u [ 9 0 0 ; 0 0 9 ; 9 0 0 ; 0 9 0 ]' >feats
+  equal "$(nnet-transcribe --label-table=tokens 0.raw ark:feats)" 'u a a b'
+  equal "$(nnet-transcribe --label-table=tokens --blank=b 0.raw ark:feats)" 'u a <blk> a'
+  sed '/^b/d' tokens >short
+  fails 'no name for the number 1' nnet-transcribe --label-table=short 0.raw ark:feats
+  # Of two even frames, three of the nine paths spell "a": log(3) / 2 for each frame.
+  near "$(nnet-compute-prob --target-type=ctc --label-table=tokens 0.raw \
+    'ark:echo "u [ 5 5 5 ; 5 5 5 ]" |' 'ark:echo u a |' | sed 1q)" 'loss: 0.549306'
+  layer s 'SoftmaxComponent dim=3' input | init 1.raw 3 s
+  fails 'use a LogSoftmax' nnet-compute-prob --target-type=ctc 1.raw ark:feats 'ark:echo u 1 |'
+  acoustic_model
+  fails 'outputs are pdfs' nnet-transcribe final.mdl ark:feats
+}
+
+test_a_graphs_loss_counts_the_priors_and_reads_any_text_of_the_denominator() {
+  acoustic_model && even_denominator
+  graph u 1 >graphs
+  loss() { nnet-compute-prob --target-type=graph "--den-fst=$1" "$2" "ark:echo 'u [ $3 ; $3 ]' |" ark:graphs; }
+  echo '[ 1 3 ]' | nnet-am-adjust-priors final.mdl - priors.mdl
+  near "$(loss den.fst priors.mdl '0 0')" "$(loss den.fst final.mdl '1.386294 0.287682')"
+  printf '%s\n' '0 0 1 1 2' '0 0 2 2 0' 0 >full
+  printf '%s\r\n' '0 0 1 2' '' '0 0 2' 0 >acceptor
+  equal "$(loss acceptor final.mdl '1 0')" "$(loss full final.mdl '1 0')"
+}
+
+test_a_chain_model_is_subsampled_by_default() {
+  acoustic_model && even_denominator
+  cat >transitions <<'END'
+<TransitionModel> <Topology> <TopologyEntry> <ForPhones> 1 </ForPhones>
+<State> 0 <ForwardPdfClass> 0 <SelfLoopPdfClass> 1 <Transition> 0 0.5 <Transition> 1 0.5 </State>
+<State> 1 </State> </TopologyEntry> </Topology>
+<Tuples> 1 1 0 0 1 </Tuples> <LogProbs> [ 0 -0.7 -0.7 ] </LogProbs> </TransitionModel>
+END
+  nnet-am-init transitions 0.raw chain.mdl
+  printf '%s\n' 'a ' '0 1 2 0' '1 1 1 0' 1 '' >graphs
+  loss() { nnet-compute-prob --target-type=graph --den-fst=den.fst --skip-missing-targets "$@" chain.mdl ark:feats ark:graphs; }
+  equal "$(loss)" "$(loss --frame-subsampling-factor=3)"
+  [[ $(loss) != "$(loss --frame-subsampling-factor=1)" ]]
+}
+
+test_chain_training_limits_the_times_of_derivatives_and_keeps_a_mdl() {
+  acoustic_model && even_denominator
+  echo '[ 0 0 0 ; 0 0 0 ]' >zeros
+  layer a 'AffineComponent matrix=zeros learning-rate=0.1' input | init 0.raw 2 a
+  example good 2 4 >cegs
+  bias() {
+    nnet-chain-train --leaky-hmm-coefficient=0 "$@" 0.raw den.fst ark:cegs - |
+      nnet-compute - 'ark:echo u [ 0 0 ] |' ark,t:-
+  }
+  # The first frame asks for pdf 0 and the last for pdf 1, by 1/2 each, times the rate and weight.
+  near "$(bias --optimization.min-deriv-time=1)" 'u [ -0.1 0.1 ]'
+  near "$(bias --optimization.max-deriv-time=1)" 'u [ 0.1 -0.1 ]'
+  near "$(bias --optimization.max-deriv-time-relative=-1)" 'u [ 0.1 -0.1 ]'
+  nnet-am-init transitions 0.raw 0.mdl
+  nnet-am-copy --learning-rate=0 0.mdl 0.mdl
+  cp 0.mdl before
+  nnet-chain-train 0.mdl den.fst ark:cegs 0.mdl
+  cmp before 0.mdl
+  sed -i 2d den.fst
+  fails 'pdf 1, which the denominator lacks' nnet-chain-train 0.raw den.fst ark:cegs 1.raw
+}
+
+test_a_mdl_keeps_its_frozen_statistics_and_an_output_for_each_pdf() {
+  chain_model
+  nnet-am-copy --batchnorm-test-mode 0.mdl - | nnet-am-copy --binary=false - text
+  contains '<BatchNormComponent>.*<TestMode> T' text
+  init wide.raw 3 input </dev/null
+  fails '3 outputs.*2 pdfs' nnet-am-init transitions wide.raw 1.mdl
+  fails '3 outputs.*2 pdfs' nnet-am-copy --set-raw-nnet=wide.raw 0.mdl 1.mdl
+  fails 'would be lost' nnet-am-copy --raw 0.mdl 0.mdl
 }

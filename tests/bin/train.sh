@@ -117,6 +117,7 @@ test_a_killed_run_resumes_to_the_same_bytes() {
     wait $! || true
   done
   [[ ! -e killed ]]
+  fails 'checkpoint of an earlier run' nnet-train model scp:feats.scp ark:labels killed
   fails 'another run: --srand was "0"' "${train[@]}" --srand=1 killed
   awk '{ print $1, 1 - $2 }' labels >swapped
   fails 'another run: hash-of-targets' "${train[@]/ark:labels/ark:swapped}" killed
@@ -142,6 +143,9 @@ test_bad_targets_are_named_and_the_old_model_stays() {
   fails '"u000".*nan' nnet-train model 'ark:echo u000 [ nan 1 ] |' ark:labels final
   fails 'nowhere/final' nnet-train model scp:feats.scp ark:labels nowhere/final
   equal "$(<final)" good
+  echo old >history
+  fails 'No space' nnet-train --history=history --checkpoint= model scp:feats.scp ark:labels /dev/full
+  equal "$(<history)" old
   train <(sed 4d labels) --skip-missing-targets
   classifier input 2 | init model 2 last
   fails 'does not pool' train labels
@@ -151,8 +155,9 @@ test_frame_targets_may_be_two_frames_off() {
   printf '%s\n' 'input-node name=input dim=2' 'output-node name=output input=input' | nnet-init - model
   echo 'u [ 1 0 ; 2 0 ; 0 4 ; 0 8 ]' >feats
   loss() { nnet-compute-prob --target-type=alignment model ark:feats "ark:echo u $* |" | sed 1q; }
-  equal "$(loss 0 1)" 'loss: -3.25'
-  equal "$(loss 0 0 1 0 1 1)" 'loss: -1.75'
+  # The scores are raw, so the loss is that of their softmax: log(1 + exp(-1)) for the first frame.
+  near "$(loss 0 1)" 'loss: 0.614669'
+  near "$(loss 0 0 1 0 1 1)" 'loss: 2.11467'
   fails 'lengths disagree' loss 0
   fails 'lengths disagree' loss 0 0 0 0 0 0 0
 }
@@ -183,4 +188,12 @@ test_fine_tuning_keeps_the_rest_of_a_mdl() {
   nnet-train --target-type=alignment old.mdl scp:feats.scp ark:alignments new.mdl
   equal "$(sed '/<Nnet3>/q' new.mdl)" "$(sed '/<Nnet3>/q' old.mdl)"
   if cmp -s old.mdl new.mdl; then return 1; fi
+}
+
+test_an_utterance_without_frames_counts_as_wrong() {
+  make_corpus 4 && pooled_model
+  echo 'empty [ ]' >>feats.txt && echo 'empty 0' >>labels
+  nnet-update-stats model scp:feats.scp model
+  nnet-compute-prob model ark:feats.txt ark:labels >score
+  contains '/5\)' score
 }

@@ -165,10 +165,9 @@ TEST_CASE("CTC is the sum over all paths that spell the transcript", "[chain]") 
     for (int32 path = 0; path < std::pow(kPdfs, scores.rows); ++path) {
       std::vector<int32> spelt;
       double score = 0;
-      for (int32 t = 0, rest = path, last = kBlank; t < scores.rows; ++t, rest /= kPdfs) {
+      for (int32 t = 0, rest = path, last = 0; t < scores.rows; ++t, rest /= kPdfs) {
         score += scores(t, rest % kPdfs);
-        if (std::exchange(last, rest % kPdfs) != rest % kPdfs && last != kBlank)
-          spelt.push_back(last);
+        if (std::exchange(last, rest % kPdfs) != rest % kPdfs && last != 0) spelt.push_back(last);
       }
       if (spelt == transcripts[n]) sum += std::exp(score);
     }
