@@ -85,15 +85,11 @@ PLUMBING := $(BUILD)/obj/plumbing.a
 TEST_SUPPORT := $(BUILD)/obj/test-support.a
 PART_PROGRAMS := $(foreach p,$(FOUND_PARTS),nnetkit-$($(p)_PROGRAM))
 PROGRAMS := $(addprefix $(BUILD)/bin/,nnetkit $(PART_PROGRAMS))
-TOOL_LINKS := $(TOOL_SOURCES:%.cc=$(BUILD)/%) $(BUILD)/bin/nnet-latgen-faster-parallel
+TOOL_LINKS := $(TOOL_SOURCES:%.cc=$(BUILD)/%) $(addprefix $(BUILD)/bin/nnet-,compute-batch latgen-faster-parallel)
 PART_LINKS := $(foreach p,$(FOUND_PARTS),$($(p)_TOOLS:%=$(BUILD)/bin/nnet-%))
 
-# The tools that can stand in for Kaldi's, under its names, in the folder of `nnetkit kaldi-path`.
-TWINS := align-compiled am-adjust-priors am-copy am-info am-init average chain-compute-prob \
-  chain-train compute compute-batch copy info init latgen-faster latgen-faster-parallel \
-  xvector-compute
-KALDI_LINKS := $(patsubst $(BUILD)/bin/nnet-%,$(BUILD)/libexec/nnetkit/nnet3-%, \
-  $(filter $(TWINS:%=$(BUILD)/bin/nnet-%),$(TOOL_LINKS)))
+include bin/kaldi/names.mk
+KALDI_LINKS := $(TWINS:%=$(BUILD)/libexec/nnetkit/nnet3-%)
 
 all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS) $(KALDI_LINKS) $(SHARED_LINKS) \
   $(BUILD)/compile_commands.json
@@ -150,7 +146,7 @@ OWN_BLAS = $(wildcard $(shell $(CXX) -print-file-name=libopenblas.a))
 SHARED_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script,bindings/c/exports.map,--as-needed \
   $(if $(OWN_BLAS),$(OWN_BLAS) $(call objects,$(OWN_BLAS_SOURCE)) -l:libgfortran.so.5) $(AUDIO_LIBS)
 
-$(SHARED_LIBRARY): $(call objects,$(C_SOURCES)) $(PLUMBING) $(LIBRARY) \
+$(SHARED_LIBRARY): $(call objects,$(C_SOURCES)) $(LIBRARY) \
   bindings/c/exports.map | $(call objects,$(OWN_BLAS_SOURCE))
 	$(call link,$(SHARED_LDFLAGS))
 

@@ -2,11 +2,11 @@
 
 #include <future>
 
-#include "bin/compute-table.h"
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
 #include "matrix/threads.h"
+#include "nnet/inference/flags.h"
 
 namespace nnetkit {
 

@@ -71,6 +71,9 @@ void CommandLine::CheckArgument(const Argument &wanted, const std::string &text)
 std::vector<std::string> CommandLine::ParseList(const std::vector<Argument> &wanted) {
   std::vector<std::string_view> names(wanted.size());
   std::ranges::transform(wanted, names.begin(), &Argument::name);
+  for (auto &[name, flag] : flags_) {
+    if (flag.set && presets_.contains(name)) flag.set(flag.initial = presets_[name]);
+  }
   const std::string usage = fmt::format("{} [options] {}", tool_, fmt::join(names, " "));
   for (const std::string &word : words_) {
     if (word == "--") break;

@@ -47,6 +47,9 @@ class CommandLine : public FlagSet {
   /// `example` is what follows the tool's name.
   void Describe(std::string_view summary, std::string_view example);
 
+  /// Replaces the default of a flag, if the tool comes to have that flag.
+  void Preset(const std::string &name, const std::string &value) { presets_[name] = value; }
+
   /// Sets the flags, checks all paths (see PathCheck), and returns the text of each Argument.
   template <class... Arguments>
   std::array<std::string, sizeof...(Arguments)> Parse(const Arguments &...wanted) {
@@ -74,6 +77,7 @@ class CommandLine : public FlagSet {
   std::vector<std::string> words_;
   std::string summary_;
   std::string example_;
+  std::map<std::string, std::string> presets_;
   PathCheck paths_;
   bool print_args_ = false;
 };
@@ -87,6 +91,7 @@ void Print(std::string_view text);
 int ExitStatus(std::string_view name, const std::function<void()> &work);
 
 /// The body of a tool's `main`.
-int RunTool(std::string_view name, void (*tool)(CommandLine &), int argc, char **argv);
+int RunTool(std::string_view name, const std::function<void(CommandLine &)> &tool, int argc,
+            char **argv);
 
 }  // namespace nnetkit

@@ -1,57 +1,50 @@
 #pragma once
 
-// What nnet-compute and nnet-xvector-compute share.
+// The flags and the progress of the tools that run a model over a table of features.
 
 #include <functional>
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "bin/device-flags.h"
-#include "matrix/in-order.h"
-#include "nnet/inference/engine.h"
+#include "bin/progress.h"
+#include "nnet/inference/flags.h"
+#include "nnet/inference/ivector-tables.h"
+#include "nnet/inference/tables.h"
 
 namespace nnetkit {
 
-/// Those that steer Kaldi's compiler, apart from --optimization.optimize.
-void IgnoreKaldiOptimizationFlags(CommandLine &command);
+class TableTool {
+ public:
+  using Inspector = std::function<void(const Model &)>;
+  using Writer = std::function<void(const std::string &key, ConstMatrixView output)>;
 
-struct ComputeFlags {
-  using Inspector = std::function<void(const Model &, ComputeOptions &)>;
+  /// Registers the flags of the device, the graph and --shard.
+  explicit TableTool(CommandLine &command);
+  /// Those of the chunks and the i-vectors, for a tool that has an output for each frame.
+  void RegisterFrameFlags();
 
-  void Register(CommandLine &command);
-  /// Selects the device, and reads the model.
-  std::unique_ptr<Engine> Load(const CommandLine &command, const std::string &rxfilename,
-                               const Inspector &inspect = {});
+  /// Selects the device, and opens the model and the i-vectors. `inspect` may still set `options`.
+  PreparedModel Load(const std::string &rxfilename, const Inspector &inspect = {});
 
-  DeviceFlags device;
+  /// Adds the i-vectors. Warns, and returns false, if the utterance must be skipped.
+  bool Admit(KeyedUtterance &utterance);
+  /// Starts the progress bar, and gives a job that reads the admitted utterances of `features`.
+  TableJob Start(SequentialReader<Matrix> &features, const std::string &name, const Writer &write);
+  /// The same for a caller that reads and admits the utterances itself.
+  TableJob Start(std::optional<int64> size, const std::string &name, const Writer &write);
+  /// Logs the totals. Throws if no utterance was done.
+  void Finish(const TableJob &job) { progress->Finish(job.name, shard.index > 1); }
+
   ComputeOptions options;
+  XvectorOptions xvector;
   Shard shard;
+  std::optional<Progress> progress;
+
+ private:
+  CommandLine &command_;
+  DeviceFlags device_;
+  std::optional<IvectorTables> ivectors_;
 };
-
-/// Utterances that are computed together.
-struct UtteranceBatch {
-  struct Entry {
-    std::string key;
-    Matrix features;
-    Matrix ivectors;
-  };
-
-  std::vector<Utterance> Views() const;
-
-  std::vector<Entry> entries;
-};
-
-struct TableComputation {
-  /// May add the entry's i-vectors. Returns why it is skipped, or nothing.
-  std::function<std::string(UtteranceBatch::Entry &)> admit;
-  /// Runs on several threads at once; the deliveries run in the table's order, one at a time.
-  std::function<Delivery(const UtteranceBatch &)> compute;
-  /// Runs at the end.
-  std::function<void()> close;
-};
-
-/// Reads `features` in batches, shows the progress, and names the utterance in any error.
-void ComputeTable(SequentialReader<Matrix> &features, const std::string &rspecifier, Shard shard,
-                  int32 batch_frames, const TableComputation &computation);
 
 }  // namespace nnetkit

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "bin/device-flags.h"
-#include "bin/ivector-source.h"
 #include "bin/progress.h"
+#include "nnet/inference/ivector-tables.h"
 #include "nnet/train/evaluate.h"
 
 namespace nnetkit {
@@ -27,7 +27,7 @@ struct CorpusFlags {
   CorpusOptions corpus;
   LossOptions loss;
   ExampleOptions examples;
-  IvectorSource ivectors;
+  IvectorTables ivectors;
 };
 
 /// Throws "--FLAG reason" if one of `flags` is given though it cannot act.

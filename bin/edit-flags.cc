@@ -3,6 +3,7 @@
 #include "matrix/error.h"
 #include "matrix/io/input.h"
 #include "nnet/model/edits.h"
+#include "nnet/xconfig/xconfig.h"
 
 namespace nnetkit {
 namespace {

@@ -4,29 +4,18 @@
 #include <string>
 
 #include "bin/command-line.h"
-#include "matrix/io/table.h"
+#include "matrix/options/compression-flags.h"
 
 namespace nnetkit {
 
 /// The flags of a tool that writes features.
-struct FeatureWriterOptions {
+struct FeatureWriterOptions : CompressionFlags {
   void Register(CommandLine &command) {
-    RegisterCompression(command);
+    CompressionFlags::Register(command);
     command.Flag("write-num-frames", lengths, Role::kTableOut,
                  "A wspecifier for the number of frames of each entry");
   }
 
-  void RegisterCompression(CommandLine &command) {
-    command.Flag("compress", compress, "Write compressed matrices, which loses precision");
-    command.Flag("compression-method", method, 1, 7,
-                 "1: automatic; 2: for speech; 3, 5: two bytes, one byte; 4: int16; 6: uint8; "
-                 "7: from 0 to 1");
-  }
-
-  Compression Method() const { return compress ? Compression{method} : Compression::kNone; }
-
-  bool compress = false;
-  int32 method = 1;
   std::string lengths;
 };
 

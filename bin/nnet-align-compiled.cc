@@ -1,5 +1,5 @@
-#include "bin/kaldi-names.h"
-#include "bin/mapped-decoder.h"
+#include "bin/kaldi/mapped-decoder.h"
+#include "bin/kaldi/twins.h"
 #include "bin/tools.h"
 
 namespace nnetkit {

@@ -10,7 +10,6 @@ void NnetAmAdjustPriors(CommandLine &command) {
   command.Describe("Sets a .mdl's priors from a vector of counts, or of summed posteriors.",
                    "final.mdl counts.vec final.mdl");
   command.Flag("binary", binary, "Write the model in binary");
-  command.Ignore({"prior-floor"});
   const auto [in, counts_file, out] =
       command.Parse(Rewritten(FileIn("MODEL-IN")), FileIn("COUNTS"), FileOut("MODEL-OUT"));
 

@@ -1,5 +1,5 @@
 #include "bin/edit-flags.h"
-#include "bin/kaldi-names.h"
+#include "bin/kaldi/twins.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "nnet/model/acoustic-model.h"

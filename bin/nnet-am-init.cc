@@ -1,4 +1,4 @@
-#include "bin/kaldi-names.h"
+#include "bin/kaldi/twins.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "nnet/model/acoustic-model.h"

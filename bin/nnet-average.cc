@@ -30,7 +30,6 @@ void NnetAverage(CommandLine &command) {
   command.Flag("binary", binary, "Write the model in binary");
   command.Flag("weights", weight_list, Role::kText,
                "One for each model, between colons; scaled to sum to 1");
-  command.Ignore({"num-threads"});
   const std::vector<std::string> models =
       command.ParseList({Rewritten(FileIn("MODEL-IN...")), FileOut("MODEL-OUT")});
 

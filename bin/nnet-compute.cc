@@ -1,19 +1,25 @@
-#include "bin/frame-table.h"
+#include "bin/compute-table.h"
 #include "bin/tools.h"
 
 namespace nnetkit {
 
 void NnetCompute(CommandLine &command) {
-  FrameTable table;
   command.Describe("Runs a model on features, and writes its output for each frame.",
                    "--frame-subsampling-factor=3 final.mdl scp:feats.scp ark:out.ark");
-  table.Register(command);
-  table.RegisterPostProcessing(command);
-  const auto [model, from, to] =
+  TableTool tool(command);
+  tool.RegisterFrameFlags();
+  RegisterPostProcessingFlags(command, tool.options);
+  const auto [in, from, to] =
       command.Parse(FileIn("MODEL"), TableIn("FEATS-RSPECIFIER"), TableOut("MATRIX-WSPECIFIER"));
 
-  table.Open(command, model, from);
-  table.ComputeInto(to);
+  const PreparedModel model = tool.Load(in);
+  SequentialReader<Matrix> features(from, tool.shard);
+  TableWriter<Matrix> writer(to);
+  const TableJob job =
+      tool.Start(features, from, [&](auto &key, auto output) { writer.Write(key, output); });
+  ComputeTable(model, job);
+  tool.Finish(job);
+  writer.Close();
 }
 
 }  // namespace nnetkit

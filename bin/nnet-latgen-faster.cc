@@ -1,4 +1,4 @@
-#include "bin/mapped-decoder.h"
+#include "bin/kaldi/mapped-decoder.h"
 #include "bin/tools.h"
 
 namespace nnetkit {

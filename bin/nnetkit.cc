@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "bin/kaldi-names.h"
+#include "bin/kaldi/twins.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
@@ -23,7 +23,7 @@ constexpr auto kTools = std::to_array<Tool>({
     {"copy", NnetCopy, "convert or edit a model"},
     {"average", NnetAverage, "average models"},
     {"compute", NnetCompute, "run a model, for an output at each frame"},
-    {"compute-batch", NnetComputeBatch, "the same, with the flags of Kaldi's batch tool"},
+    {"compute-batch", NnetCompute, "the same, with the flags of Kaldi's batch tool"},
     {"xvector-compute", NnetXvectorCompute, "run a model, for one vector for each utterance"},
     {"update-stats", NnetUpdateStats, "recompute a model's BatchNorm statistics"},
     {"train", NnetTrain, "train a model"},
@@ -94,7 +94,11 @@ int Main(int argc, char **argv) {
   if (tool == nullptr) return ExitStatus("nnetkit", [&] { Explain(name); });
   if (tool->run == nullptr) return ExitStatus("nnetkit", [&] { RunSeparateProgram(*tool, argv); });
   const std::string_view prefix = name.starts_with(kKaldiPrefix) ? kKaldiPrefix : kPrefix;
-  return RunTool(fmt::format("{}{}", prefix, tool->name), tool->run, argc, argv);
+  const auto run = [tool](CommandLine &command) {
+    FollowKaldi(tool->name, command);
+    tool->run(command);
+  };
+  return RunTool(fmt::format("{}{}", prefix, tool->name), run, argc, argv);
 }
 
 }  // namespace

@@ -68,7 +68,8 @@ int ExitStatus(std::string_view name, const std::function<void()> &work) {
   return 1;
 }
 
-int RunTool(std::string_view name, void (*tool)(CommandLine &), int argc, char **argv) {
+int RunTool(std::string_view name, const std::function<void(CommandLine &)> &tool, int argc,
+            char **argv) {
   // OpenBLAS starts a thread for each core as it loads, and they spin for a tenth of a second.
   // Setting their number starts them again, so that comes first.
   openblas_set_num_threads(1);

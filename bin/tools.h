@@ -16,7 +16,6 @@ void NnetBackprop(CommandLine &command);
 void NnetChainComputeProb(CommandLine &command);
 void NnetChainTrain(CommandLine &command);
 void NnetCompute(CommandLine &command);
-void NnetComputeBatch(CommandLine &command);
 void NnetComputeProb(CommandLine &command);
 void NnetCopy(CommandLine &command);
 void NnetCopyFeats(CommandLine &command);

@@ -15,6 +15,7 @@ namespace nnetkit {
 
 class Engine;
 class StreamState;
+struct Model;
 
 /// What nnet-init does, with the component types that this program has registered.
 void InitModel(const std::string &config_rxfilename, const std::string &model_wxfilename,
@@ -46,6 +47,9 @@ struct XvectorOptions {
   int32 chunk_size = -1;
   int32 min_chunk_size = 100;
   bool pad_input = true;
+
+  /// False for an utterance so short that all its chunks would be dropped.
+  bool Accepts(int32 num_frames) const;
 };
 
 /// A model that is ready to run. It never changes: any number of threads may share it, and a copy
@@ -71,6 +75,13 @@ class PreparedModel {
                                    std::span<const ConstMatrixView> ivectors = {}) const;
   /// What nnet-xvector-compute gives: a row for each utterance. One that it would skip is an error.
   Matrix Embed(std::span<const ConstMatrixView> features, const XvectorOptions &options = {}) const;
+
+  /// The steps that the network has become, one on each line.
+  std::string DescribeSteps() const;
+
+  // For the library's own use. `model` must have been read on the device that `options` choose.
+  static PreparedModel FromModel(Model model, const ComputeOptions &options = {});
+  const Engine &GetEngine() const { return *engine_; }
 
  private:
   friend class Stream;

@@ -70,7 +70,10 @@ void HandOut(std::vector<Matrix> matrices, std::span<nnetkit_matrix> results) {
   }
 }
 
-Flags::Flags(const char *const *flags) : CommandLine("nnetkit", WordsOf(flags)) {}
+Flags::Flags(const char *const *words) : words_(WordsOf(words)) {
+  AddStandardFlags();
+  Ignore({"print-args"});
+}
 
 }  // namespace nnetkit::capi
 

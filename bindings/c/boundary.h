@@ -2,12 +2,13 @@
 
 // What the functions of nnetkit.h share: they check what C hands them, and let no exception out.
 
+#include <algorithm>
 #include <functional>
 #include <span>
 
-#include "bin/command-line.h"
 #include "bindings/c/nnetkit.h"
 #include "matrix/error.h"
+#include "matrix/options/flag-set.h"
 
 namespace nnetkit::capi {
 
@@ -41,10 +42,14 @@ void New(Handle **result, Members &&...members) {
   handle = new Handle{std::forward<Members>(members)...};
 }
 
-/// The flags of one call, to be registered and parsed as a tool's are.
-class Flags : public CommandLine {
+/// The flags of one call: register the options, and then Parse.
+class Flags : public FlagSet {
  public:
-  explicit Flags(const char *const *flags);
+  explicit Flags(const char *const *words);
+  void Parse() { SetFromWords(words_); }
+
+ private:
+  std::vector<std::string> words_;
 };
 
 }  // namespace nnetkit::capi

@@ -1,8 +1,7 @@
 #include <atomic>
 
-#include "bin/compute-table.h"
-#include "bin/model-flags.h"
 #include "bindings/c/boundary.h"
+#include "nnet/inference/flags.h"
 
 using namespace nnetkit;
 using namespace nnetkit::capi;
@@ -19,18 +18,19 @@ struct nnetkit_stream {
 namespace {
 
 ComputeOptions ParseComputeFlags(const char *const *words) {
-  Flags command(words);
-  ComputeFlags flags;
-  ComputeOptions &options = flags.options;
-  flags.Register(command);
-  RegisterChunkFlags(command, options);
-  RegisterPostProcessingFlags(command, options);
-  command.Flag("online-ivector-period", options.online_ivector_period, 0, INT32_MAX, "");
-  command.Parse();
-  if (command.Given("shard")) Fail("--shard is for tables");
-  options.use_gpu = flags.device.use_gpu;
-  options.precision = flags.device.precision;
-  options.num_threads = flags.device.num_threads;
+  Flags flags(words);
+  DeviceOptions device;
+  ComputeOptions options;
+  RegisterDeviceFlags(flags, device);
+  RegisterGraphFlags(flags, options);
+  RegisterChunkFlags(flags, options);
+  RegisterPostProcessingFlags(flags, options);
+  flags.Flag("online-ivector-period", options.online_ivector_period, 0, INT32_MAX, "");
+  flags.Parse();
+  options.use_gpu = device.use_gpu;
+  options.gpu_index = device.gpu_index;
+  options.precision = device.precision;
+  options.num_threads = device.num_threads;
   return options;
 }
 

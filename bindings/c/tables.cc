@@ -1,6 +1,6 @@
-#include "bin/feature-writer.h"
 #include "bindings/c/boundary.h"
 #include "matrix/io/array.h"
+#include "matrix/options/compression-flags.h"
 
 using namespace nnetkit;
 using namespace nnetkit::capi;
@@ -44,8 +44,8 @@ nnetkit_status nnetkit_writer_new(const char *wspecifier, const char *const *fla
                                   nnetkit_writer **writer) {
   return Status([&] {
     Flags command(flags);
-    FeatureWriterOptions options;
-    options.RegisterCompression(command);
+    CompressionFlags options;
+    options.Register(command);
     command.Parse();
     New(writer, std::make_unique<TableWriter<ArrayView>>(Text(wspecifier), options.Method()));
   });

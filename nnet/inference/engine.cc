@@ -8,6 +8,7 @@
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
+#include "nnet/compute/batcher.h"
 #include "nnet/compute/optimize.h"
 #include "nnet/compute/prepare.h"
 #include "nnet/limits.h"
@@ -137,17 +138,13 @@ HostRows Engine::RunInBatches(Runner &runner, std::span<const Piece> pieces,
   if (rows > INT32_MAX) Fail("the output would have {} rows, which is too many", rows);
   Matrix output(static_cast<int32>(rows), graph_.Output().dim, Init::kUndefined);
   const int64 even_share = frames / DivideUp(frames, batch_frames);
-  for (int32 row = 0; !pieces.empty();) {
-    size_t count = 1;
-    for (int64 taken = pieces[0].window.Size(); count < pieces.size();
-         taken += pieces[count++].window.Size()) {
-      if (taken + pieces[count].window.Size() / 2 > even_share) break;
-    }
-    const Value batch = RunBatch(runner, pieces.first(count), owners);
+  int32 row = 0;
+  for (const IndexRange cut :
+       CutBatches(pieces, even_share, [](const Piece &piece) { return piece.window.Size(); })) {
+    const Value batch =
+        RunBatch(runner, pieces.subspan(cut.begin, cut.Size()), owners.subspan(cut.begin));
     Download(batch.view, output.View().RowRange(row, batch.view.rows));
     row += batch.view.rows;
-    pieces = pieces.subspan(count);
-    owners = owners.subspan(count);
   }
   return HostRows(std::move(output));
 }

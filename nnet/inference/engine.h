@@ -14,7 +14,7 @@
 
 namespace nnetkit {
 
-struct Utterance {
+struct UtteranceView {
   ConstMatrixView features;
   ConstMatrixView ivectors;  ///< None, one row, or one for each period.
 };

@@ -39,7 +39,7 @@ class Chunker {
         is_whole_(graph_.HasStages()),
         follows_kaldi_(!is_whole_ && DependsOnChunk(engine)) {}
 
-  void Cut(const Utterance &utterance, std::vector<Piece> &pieces) const {
+  void Cut(const UtteranceView &utterance, std::vector<Piece> &pieces) const {
     CheckWidths(graph_, utterance.features, utterance.ivectors.cols);
     const int32 frames = utterance.features.rows;
     for (const IndexRange chunk : Chunks(frames)) {
@@ -90,7 +90,7 @@ int32 NumOutputRows(const Engine &engine, int32 num_frames) {
       .outputs.count;
 }
 
-HostRows ComputeFrameOutputs(const Engine &engine, std::span<const Utterance> utterances) {
+HostRows ComputeFrameOutputs(const Engine &engine, std::span<const UtteranceView> utterances) {
   const Chunker chunker(engine);
   std::vector<Piece> pieces;
   std::vector<int32> owners;

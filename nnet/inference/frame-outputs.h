@@ -10,6 +10,6 @@ namespace nnetkit {
 int32 NumOutputRows(const Engine &engine, int32 num_frames);
 
 /// The utterances' outputs, end to end. Throws SequenceError with an utterance's place.
-HostRows ComputeFrameOutputs(const Engine &engine, std::span<const Utterance> utterances);
+HostRows ComputeFrameOutputs(const Engine &engine, std::span<const UtteranceView> utterances);
 
 }  // namespace nnetkit

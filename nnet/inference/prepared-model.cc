@@ -1,12 +1,12 @@
 #include "nnet/prepared-model.h"
 
 #include "matrix/error.h"
-#include "matrix/in-order.h"
 #include "matrix/io/input.h"
+#include "nnet/compute/batcher.h"
 #include "nnet/inference/frame-outputs.h"
 #include "nnet/inference/stream-state.h"
 #include "nnet/inference/xvectors.h"
-#include "nnet/model/edits.h"
+#include "nnet/xconfig/xconfig.h"
 
 namespace nnetkit {
 namespace {
@@ -29,36 +29,39 @@ auto NamingTheCulprit(std::string_view kind, size_t count, const auto &work) {
   }
 }
 
-std::vector<Utterance> Utterances(std::span<const ConstMatrixView> features,
-                                  std::span<const ConstMatrixView> ivectors) {
+std::vector<UtteranceView> Utterances(std::span<const ConstMatrixView> features,
+                                      std::span<const ConstMatrixView> ivectors) {
   if (!ivectors.empty() && ivectors.size() != features.size())
     Fail("there are i-vectors for {} utterances, and features for {}", ivectors.size(),
          features.size());
-  std::vector<Utterance> utterances(features.size());
+  std::vector<UtteranceView> utterances(features.size());
   for (size_t u = 0; u < features.size(); ++u)
     utterances[u] = {features[u], ivectors.empty() ? ConstMatrixView() : ivectors[u]};
   return utterances;
 }
 
-/// Calls work(first, some) on runs of utterances that make a minibatch each, on the engine's
-/// threads.
-void InBatches(const Engine &engine, std::span<const Utterance> utterances, const auto &work) {
+/// Calls work(first, some) on each batch of the utterances, on the engine's threads. Of several
+/// errors, that of the earliest batch is thrown.
+void InBatches(const Engine &engine, std::span<const UtteranceView> utterances, const auto &work) {
   const DeviceScope scope(engine.GetDevice());
-  int32 end = 0;
-  RunInOrder(std::min(ConcurrentBatches(), static_cast<int32>(utterances.size())), [&]() -> Job {
-    const int32 first = end;
-    for (int64 frames = 0; end < std::ssize(utterances) && frames < engine.BatchFrames();)
-      frames += utterances[end++].features.rows;
-    if (first == end) return nullptr;
-    return [&, first, some = utterances.subspan(first, end - first)]() -> Delivery {
+  const std::vector<IndexRange> batches =
+      CutBatches(utterances, engine.BatchFrames(),
+                 [](const auto &utterance) { return utterance.features.rows; });
+  std::vector<std::optional<SequenceError>> errors(batches.size());
+  std::atomic<size_t> next = 0;
+  ParallelFor(std::min<int64>(ConcurrentBatches(), std::ssize(batches)), [&](int64 /*worker*/) {
+    for (size_t b = next++; b < batches.size(); b = next++) {
       try {
-        work(first, some);
+        work(batches[b].begin, utterances.subspan(batches[b].begin, batches[b].Size()));
       } catch (const SequenceError &error) {
-        throw SequenceError(first + error.Sequence(), error.what());
+        errors[b].emplace(batches[b].begin + error.Sequence(), error.what());
+        next = batches.size();
       }
-      return [] {};
-    };
+    }
   });
+  for (const std::optional<SequenceError> &error : errors) {
+    if (error) throw SequenceError(*error);
+  }
 }
 
 }  // namespace
@@ -84,6 +87,14 @@ PreparedModel PreparedModel::FromBytes(std::string_view bytes, const ComputeOpti
   return model;
 }
 
+PreparedModel PreparedModel::FromModel(Model model, const ComputeOptions &options) {
+  PreparedModel prepared;
+  prepared.engine_ = Prepare(options, [&] { return std::move(model); });
+  return prepared;
+}
+
+std::string PreparedModel::DescribeSteps() const { return ToString(engine_->GetGraph()); }
+
 int32 PreparedModel::InputDim() const { return engine_->InputDim(); }
 int32 PreparedModel::IvectorDim() const { return engine_->IvectorDim(); }
 int32 PreparedModel::OutputDim() const { return engine_->GetGraph().Output().dim; }
@@ -94,7 +105,7 @@ int32 PreparedModel::RightContext() const {
 }
 
 Matrix PreparedModel::Compute(ConstMatrixView features, ConstMatrixView ivectors) const {
-  const Utterance utterance = {features, ivectors};
+  const UtteranceView utterance = {features, ivectors};
   return Guarded([&] { return ComputeFrameOutputs(*engine_, {&utterance, 1}).TakeAll(); });
 }
 
@@ -102,14 +113,15 @@ std::vector<Matrix> PreparedModel::ComputeBatch(std::span<const ConstMatrixView>
                                                 std::span<const ConstMatrixView> ivectors) const {
   return NamingTheCulprit("utterance", features.size(), [&] {
     std::vector<Matrix> outputs(features.size());
-    InBatches(
-        *engine_, Utterances(features, ivectors), [&](int32 u, std::span<const Utterance> some) {
-          const HostRows rows = ComputeFrameOutputs(*engine_, some);
-          for (int32 row = 0; const Utterance &utterance : some) {
-            const int32 count = NumOutputRows(*engine_, utterance.features.rows);
-            outputs[u++] = Matrix(rows.View().RowRange(std::exchange(row, row + count), count));
-          }
-        });
+    InBatches(*engine_, Utterances(features, ivectors),
+              [&](int32 u, std::span<const UtteranceView> some) {
+                const HostRows rows = ComputeFrameOutputs(*engine_, some);
+                for (int32 row = 0; const UtteranceView &utterance : some) {
+                  const int32 count = NumOutputRows(*engine_, utterance.features.rows);
+                  outputs[u++] =
+                      Matrix(rows.View().RowRange(std::exchange(row, row + count), count));
+                }
+              });
     return outputs;
   });
 }
@@ -120,7 +132,7 @@ Matrix PreparedModel::Embed(std::span<const ConstMatrixView> features,
     const XvectorExtractor extractor(*engine_, options);
     Matrix xvectors(static_cast<int32>(features.size()), OutputDim(), Init::kUndefined);
     InBatches(*engine_, Utterances(features, {}),
-              [&](int32 first, std::span<const Utterance> some) {
+              [&](int32 first, std::span<const UtteranceView> some) {
                 const Matrix rows = extractor.Compute(some);
                 CopyMatrix(rows, xvectors.View().RowRange(first, rows.NumRows()));
               });

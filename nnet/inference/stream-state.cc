@@ -6,6 +6,7 @@
 #include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "nnet/components/pools-moments.h"
+#include "nnet/compute/batcher.h"
 #include "nnet/limits.h"
 
 namespace nnetkit {
@@ -21,10 +22,10 @@ Matrix Joined(ConstMatrixView earlier, int32 count, ConstMatrixView later) {
 
 }  // namespace
 
-/// Streams that make one move each, as one minibatch.
-class StreamState::Batch final : public Carry {
+/// Streams that make one move each, in minibatches.
+class StreamState::Round final : public Carry {
  public:
-  explicit Batch(const Engine &engine) : engine_(engine), graph_(engine.GetGraph()) {}
+  explicit Round(const Engine &engine) : engine_(engine), graph_(engine.GetGraph()) {}
 
   /// The stream's outputs will be appended to `outputs`. `number` is for errors.
   void Add(StreamState &stream, ConstMatrixView frames, bool ends, int32 number, Matrix &outputs) {
@@ -39,19 +40,36 @@ class StreamState::Batch final : public Carry {
                        .window = move->shape.window,
                        .outputs = move->shape.outputs,
                        .ivector = stream.ivector_});
-    demands_.emplace_back(move, &move->demand);
-    members_.push_back({&stream, move,
-                        std::make_shared<CuVector>(ends ? 0 : move->kept_offsets.back()), number,
-                        &outputs});
-    frames_ += int64{move->shape.outputs.count} * move->shape.outputs.step;
-    if (frames_ >= 2 * engine_.BatchFrames()) Run();
+    all_members_.push_back({&stream, move,
+                            std::make_shared<CuVector>(ends ? 0 : move->kept_offsets.back()),
+                            number, &outputs});
   }
 
   void Run() {
-    if (members_.empty()) return;
+    const auto frames_of = [](const Piece &piece) {
+      return int64{piece.outputs.count} * piece.outputs.step;
+    };
+    for (const IndexRange cut : CutBatches(pieces_, 2 * engine_.BatchFrames(), frames_of)) {
+      members_ = std::span(all_members_).subspan(cut.begin, cut.Size());
+      RunBatch(std::span(pieces_).subspan(cut.begin, cut.Size()));
+    }
+  }
+
+ private:
+  struct Member {
+    StreamState *stream;
+    std::shared_ptr<const Move> move;
+    std::shared_ptr<CuVector> kept_rows;
+    int32 number;
+    Matrix *outputs;
+  };
+
+  void RunBatch(std::span<const Piece> pieces) {
+    Runner::Demands demands;
+    for (const Member &member : members_) demands.emplace_back(member.move, &member.move->demand);
     Value output;
     try {
-      output = engine_.Continue(pieces_, demands_, *this);
+      output = engine_.Continue(pieces, demands, *this);
     } catch (const SequenceError &error) {
       throw SequenceError(members_[error.Sequence()].number, error.what());
     }
@@ -64,20 +82,7 @@ class StreamState::Batch final : public Carry {
       row += count;
       Finish(member);
     }
-    members_.clear();
-    pieces_.clear();
-    demands_.clear();
-    frames_ = 0;
   }
-
- private:
-  struct Member {
-    StreamState *stream;
-    std::shared_ptr<const Move> move;
-    std::shared_ptr<CuVector> kept_rows;
-    int32 number;
-    Matrix *outputs;
-  };
 
   static void Finish(const Member &member) {
     StreamState &stream = *member.stream;
@@ -140,10 +145,9 @@ class StreamState::Batch final : public Carry {
 
   const Engine &engine_;
   const Graph &graph_;
-  std::vector<Member> members_;
   std::vector<Piece> pieces_;
-  Runner::Demands demands_;
-  int64 frames_ = 0;
+  std::vector<Member> all_members_;
+  std::span<const Member> members_;  ///< Of the minibatch that is running.
 };
 
 StreamState::StreamState(std::shared_ptr<const Engine> engine, ConstVectorView ivector)
@@ -198,16 +202,16 @@ std::vector<Matrix> StreamState::Advance(std::span<const Arrival> arrivals) {
   }
 
   std::vector<Matrix> outputs(count, Matrix(0, engine.GetGraph().Output().dim));
-  Batch batch(engine);
   for (const IndexRange cut : CutFrames(longest, engine.BatchFrames())) {
+    Round round(engine);
     for (int32 n = 0; n < count; ++n) {
       const ConstMatrixView frames = arrivals[n].frames;
       if (cut.begin > 0 && cut.begin >= frames.rows) continue;
       states[n].finished_ = arrivals[n].ends && cut.end >= frames.rows;
-      batch.Add(states[n], frames.RowRange(cut.begin, std::min(cut.end, frames.rows) - cut.begin),
+      round.Add(states[n], frames.RowRange(cut.begin, std::min(cut.end, frames.rows) - cut.begin),
                 states[n].finished_, n, outputs[n]);
     }
-    batch.Run();
+    round.Run();
   }
   Synchronize();  // The next call may come from another thread.
   for (int32 n = 0; n < count; ++n) {

@@ -28,7 +28,7 @@ class StreamState {
   static std::vector<Matrix> Advance(std::span<const Arrival> arrivals);
 
  private:
-  class Batch;
+  class Round;
 
   void Check(const Arrival &arrival, const Engine &engine) const;
   void ForgetOldFrames();

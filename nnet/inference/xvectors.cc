@@ -7,6 +7,17 @@
 #include "nnet/limits.h"
 
 namespace nnetkit {
+namespace {
+
+int32 ChunkSize(const XvectorOptions &options, int32 num_frames) {
+  return options.chunk_size < 0 ? num_frames : std::min(options.chunk_size, num_frames);
+}
+
+}  // namespace
+
+bool XvectorOptions::Accepts(int32 num_frames) const {
+  return num_frames > 0 && (pad_input || ChunkSize(*this, num_frames) >= min_chunk_size);
+}
 
 XvectorExtractor::XvectorExtractor(const Engine &engine, XvectorOptions options)
     : engine_(engine),
@@ -20,20 +31,12 @@ XvectorExtractor::XvectorExtractor(const Engine &engine, XvectorOptions options)
   }
 }
 
-int32 XvectorExtractor::ChunkSize(int32 num_frames) const {
-  return options_.chunk_size < 0 ? num_frames : std::min(options_.chunk_size, num_frames);
-}
-
-bool XvectorExtractor::Accepts(int32 num_frames) const {
-  return num_frames > 0 && (options_.pad_input || ChunkSize(num_frames) >= options_.min_chunk_size);
-}
-
-void XvectorExtractor::Cut(const Utterance &utterance, std::vector<Piece> &pieces) const {
+void XvectorExtractor::Cut(const UtteranceView &utterance, std::vector<Piece> &pieces) const {
   const int32 frames = utterance.features.rows;
   if (frames == 0) Fail("it has no frames");
-  if (!Accepts(frames))
+  if (!options_.Accepts(frames))
     Fail("it has no chunk of {} frames, which --min-chunk-size asks for", options_.min_chunk_size);
-  for (const IndexRange cut : CutFrames(frames, ChunkSize(frames))) {
+  for (const IndexRange cut : CutFrames(frames, ChunkSize(options_, frames))) {
     const ConstMatrixView chunk = utterance.features.RowRange(cut.begin, cut.Size());
     if (!options_.pad_input && chunk.rows < options_.min_chunk_size) continue;
     pieces.push_back(PooledPiece(engine_.GetGraph(), chunk, options_.min_chunk_size));
@@ -46,7 +49,7 @@ void XvectorExtractor::Cut(const Utterance &utterance, std::vector<Piece> &piece
   }
 }
 
-Matrix XvectorExtractor::Compute(std::span<const Utterance> utterances) const {
+Matrix XvectorExtractor::Compute(std::span<const UtteranceView> utterances) const {
   std::vector<Piece> pieces;
   std::vector<int32> owners;
   for (int32 u = 0; u < std::ssize(utterances); ++u) {

@@ -11,16 +11,12 @@ class XvectorExtractor {
   /// Throws if the options are out of range, or the network has no output for a whole utterance.
   XvectorExtractor(const Engine &engine, XvectorOptions options);
 
-  /// False for an utterance so short that all its chunks would be dropped.
-  bool Accepts(int32 num_frames) const;
-
   /// A row for each utterance: the mean of its chunks' outputs, weighted by their lengths.
   /// Throws SequenceError with an utterance's place.
-  Matrix Compute(std::span<const Utterance> utterances) const;
+  Matrix Compute(std::span<const UtteranceView> utterances) const;
 
  private:
-  int32 ChunkSize(int32 num_frames) const;
-  void Cut(const Utterance &utterance, std::vector<Piece> &pieces) const;
+  void Cut(const UtteranceView &utterance, std::vector<Piece> &pieces) const;
 
   const Engine &engine_;
   XvectorOptions options_;

@@ -13,7 +13,6 @@
 #include "nnet/config-line.h"
 #include "nnet/fields.h"
 #include "nnet/model/low-rank.h"
-#include "nnet/xconfig/xconfig.h"
 
 namespace nnetkit {
 namespace {
@@ -229,16 +228,6 @@ void ApplyConfig(Input &config, uint64 seed, Nnet &nnet) {
         InContext(config.Name(), [&] { BuildGraph(changed, {{node.name}}); });
     }
   });
-}
-
-void ApplyConfigFile(const std::string &rxfilename, uint64 seed, Nnet &nnet) {
-  Input config(rxfilename);
-  if (config.Peek() == '\0' || config.Peek() == '<') {
-    Fail("{} is not a config, but perhaps a model; are the arguments in the right order?",
-         config.Name());
-  }
-  if (!IsXconfig(config)) return ApplyConfig(config, seed, nnet);
-  ApplyExpandedLines(ExpandXconfig(config, nnet, false), seed, nnet);
 }
 
 void ApplyEdit(std::string_view directives, Nnet &nnet) {

@@ -16,8 +16,6 @@ void ChangeNnet(Nnet &nnet, const std::function<void(Nnet &)> &change);
 /// Adds the components and nodes of a config, with parameters drawn from `seed`. Each output must
 /// then be computable.
 void ApplyConfig(Input &config, uint64 seed, Nnet &nnet);
-/// The file may also be an xconfig.
-void ApplyConfigFile(const std::string &rxfilename, uint64 seed, Nnet &nnet);
 
 /// Directives of Kaldi's edit language, such as "set-learning-rate name=tdnn* learning-rate=1",
 /// with semicolons or line ends between them.

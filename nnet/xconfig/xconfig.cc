@@ -151,6 +151,16 @@ void ApplyExpandedLines(const std::vector<ExpandedLine> &lines, uint64 seed, Nne
   });
 }
 
+void ApplyConfigFile(const std::string &rxfilename, uint64 seed, Nnet &nnet) {
+  Input config(rxfilename);
+  if (config.Peek() == '\0' || config.Peek() == '<') {
+    Fail("{} is not a config, but perhaps a model; are the arguments in the right order?",
+         config.Name());
+  }
+  if (!IsXconfig(config)) return ApplyConfig(config, seed, nnet);
+  ApplyExpandedLines(ExpandXconfig(config, nnet, false), seed, nnet);
+}
+
 void WriteExpandedLines(const std::vector<ExpandedLine> &lines, const std::string &wxfilename) {
   Output config(wxfilename, Output::kAtomic);
   for (const ExpandedLine &line : lines) {

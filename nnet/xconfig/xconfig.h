@@ -26,6 +26,9 @@ std::vector<ExpandedLine> ExpandXconfig(Input &input, const Nnet &existing, bool
 /// As ApplyConfig: the lines' components and nodes replace any of the same names.
 void ApplyExpandedLines(const std::vector<ExpandedLine> &lines, uint64 seed, Nnet &nnet);
 
+/// Applies a file that holds an xconfig or a plain config.
+void ApplyConfigFile(const std::string &rxfilename, uint64 seed, Nnet &nnet);
+
 /// Writes the plain config, and each computed matrix to the file that the config names.
 void WriteExpandedLines(const std::vector<ExpandedLine> &lines, const std::string &wxfilename);
 

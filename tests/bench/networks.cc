@@ -58,7 +58,7 @@ std::string Planning(const Network &network, ConstMatrixView features, bool know
 /// From host to host, with Kaldi's chunks and the planning.
 std::string Chunked(const Network &network, ConstMatrixView features, int32 count) {
   const Engine engine({test::NnetFromConfig(network.config)}, network.options);
-  const std::vector<Utterance> utterances(count, {features});
+  const std::vector<UtteranceView> utterances(count, {features});
   return Rate(int64{count} * features.rows, [&] { ComputeFrameOutputs(engine, utterances); });
 }
 

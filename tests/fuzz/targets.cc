@@ -70,7 +70,7 @@ void RunModel(Model model) {
   const Engine engine(std::move(model), {});
   const Matrix features(5, engine.InputDim());
   const Matrix ivector(1, engine.IvectorDim());
-  const Utterance utterance = {features, ivector};
+  const UtteranceView utterance = {features, ivector};
   const HostRows output = ComputeFrameOutputs(engine, {&utterance, 1});
   Require(output.View().rows == NumOutputRows(engine, features.NumRows()), "wrong number of rows");
 }

@@ -58,7 +58,7 @@ TEST_CASE("A batch shrinks when memory runs out", "[front-ends]") {
   SmallDevice device;
   const Engine engine({NnetFromConfig(Network(1, "", "Append(input, input)"))}, {});
   const Matrix features = Ramp(300);
-  const std::vector<Utterance> utterances(10, {features});
+  const std::vector<UtteranceView> utterances(10, {features});
   const Vector expected = ValuesOf(ComputeFrameOutputs(engine, utterances).View());
   device.largest = expected.size() * sizeof(BaseFloat) / 4;
   CHECK(ValuesOf(ComputeFrameOutputs(engine, utterances).View()) == expected);
@@ -100,7 +100,7 @@ TEST_CASE("An x-vector is the weighted mean of its padded chunks", "[front-ends]
       "mean");
   const Engine engine({NnetFromConfig(mean)}, {});
   const Matrix features = Ramp(6);
-  const Utterance utterance = {features};
+  const UtteranceView utterance = {features};
   const auto xvector = [&](XvectorOptions options) {
     return XvectorExtractor(engine, options).Compute({&utterance, 1})(0, 0);
   };

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "bin/frame-table.h"
+#include "bin/compute-table.h"
 
 namespace nnetkit {
 
@@ -38,7 +38,7 @@ class MappedDecoder {
 
   CommandLine &command_;
   std::string program_;
-  FrameTable table_;
+  TableTool tool_;
   BaseFloat acoustic_scale_ = 0.1f;
   std::deque<Passed> passed_;  ///< The command line holds their addresses.
 };

@@ -1,11 +1,13 @@
 #pragma once
 
 // The twins of Kaldi's tools also run under its names, nnet3-*, from a folder of their own.
+// names.mk lists them, and twins.cc has their defaults and the flags that have no effect.
 
 #include <filesystem>
 #include <string_view>
 
 #include "bin/command-line.h"
+#include "cudamatrix/device.h"
 
 namespace nnetkit {
 
@@ -14,6 +16,13 @@ inline constexpr std::string_view kKaldiPrefix = "nnet3-";
 inline bool HasKaldiName(const CommandLine &command) {
   return command.Tool().starts_with(kKaldiPrefix);
 }
+
+/// Makes `tool`, such as "compute", accept the flags that only tune Kaldi's internals. Under
+/// Kaldi's name, it also gets the defaults that Kaldi's scripts count on.
+void FollowKaldi(std::string_view tool, CommandLine &command);
+
+/// Scripts ask for a GPU whether there is one or not, since a Kaldi without CUDA ignores the flag.
+void SelectDeviceOrCpu(DeviceOptions options);
 
 /// The folder of this program, in a build tree or installed.
 std::filesystem::path ProgramFolder();

@@ -1,16 +1,17 @@
 #pragma once
 
+// Finds each utterance's i-vectors in the tables that Kaldi's flags name.
+
 #include <optional>
 #include <string>
 
-#include "bin/command-line.h"
+#include "matrix/options/flag-set.h"
 
 namespace nnetkit {
 
-/// Finds an utterance's i-vectors, by Kaldi's flags.
-class IvectorSource {
+class IvectorTables {
  public:
-  void Register(CommandLine &command);
+  void Register(FlagSet &flags);
 
   /// 0 unless the i-vectors are online.
   int32 OnlinePeriod() const;
@@ -18,7 +19,8 @@ class IvectorSource {
   /// Checks the flags, and opens the tables.
   void Open(bool model_needs_them);
 
-  /// One row, or one for each period. Empty if no table was given; nothing if it lacks them.
+  /// One row, or one for each period. An empty matrix if the model takes none, and nothing if the
+  /// table lacks the utterance.
   std::optional<Matrix> Find(const std::string &utterance);
 
  private:

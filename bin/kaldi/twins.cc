@@ -1,4 +1,4 @@
-#include "bin/kaldi-names.h"
+#include "bin/kaldi/twins.h"
 
 #include <unistd.h>
 
@@ -6,11 +6,40 @@
 #include <cstdlib>
 
 #include "matrix/error.h"
+#include "matrix/log.h"
 #include "matrix/text.h"
 
 namespace nnetkit {
 
 namespace fs = std::filesystem;
+
+void FollowKaldi(std::string_view tool, CommandLine &command) {
+  if (tool == "am-adjust-priors") command.Ignore({"prior-floor"});
+  if (tool == "average") command.Ignore({"num-threads"});
+  if (tool == "compute-batch") {
+    command.Ignore({"edge-minibatch-size", "ensure-exact-final-context", "minibatch-size",
+                    "partial-minibatch-factor"});
+  }
+  if (tool == "xvector-compute") {
+    command.Ignore({"acoustic-scale", "cache-capacity", "cached-compiler-in", "cached-compiler-out",
+                    "extra-left-context", "extra-left-context-initial", "extra-right-context",
+                    "extra-right-context-final", "frame-subsampling-factor", "frames-per-chunk",
+                    "use-shortcut"});
+  }
+  if (!HasKaldiName(command)) return;
+  command.Preset("num-threads", "1");  // Kaldi's scripts start a job for each core.
+}
+
+void SelectDeviceOrCpu(DeviceOptions options) {
+  try {
+    SelectDevice(options);
+  } catch (const Error &error) {
+    if (options.use_gpu != "yes" && options.use_gpu != "wait") throw;
+    options.use_gpu = "no";
+    SelectDevice(options);
+    Warn("{}; using the CPU", error.what());
+  }
+}
 
 fs::path ProgramFolder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
 

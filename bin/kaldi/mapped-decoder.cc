@@ -1,4 +1,4 @@
-#include "bin/mapped-decoder.h"
+#include "bin/kaldi/mapped-decoder.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -14,6 +14,7 @@
 #include "matrix/io/specifier.h"
 #include "matrix/io/token-stream.h"
 #include "matrix/threads.h"
+#include "nnet/model/model-file.h"
 
 namespace nnetkit {
 namespace {
@@ -64,8 +65,8 @@ std::string LookUpOptions(const std::string &features) {
 }  // namespace
 
 MappedDecoder::MappedDecoder(CommandLine &command, std::string program)
-    : command_(command), program_(std::move(program)) {
-  table_.Register(command);
+    : command_(command), program_(std::move(program)), tool_(command) {
+  tool_.RegisterFrameFlags();
   command.Flag("acoustic-scale", acoustic_scale_,
                "The weight of the log-likelihoods in the search");
 }
@@ -99,17 +100,16 @@ std::vector<std::string> MappedDecoder::GivenFlags() const {
 void MappedDecoder::Run(std::vector<std::string> arguments, bool pass_num_threads) {
   // The model may come from a pipe, which can be read only once.
   File transitions(memfd_create("transition-model", MFD_CLOEXEC), "a file in memory");
-  table_.Open(command_, arguments[0], arguments[2],
-              [&](const Model &model, ComputeOptions &options) {
-                if (!model.acoustic)
-                  Fail("decoding needs a transition model; nnet-am-init adds one");
-                options.use_priors = !model.acoustic->priors.empty();
-                std::string bytes;
-                Output output(&bytes);
-                TokenWriter writer(output, model.acoustic->binary);
-                WriteTransitionModel(*model.acoustic, writer);
-                transitions.Write(bytes);
-              });
+  const std::string name = arguments[2];
+  const PreparedModel prepared = tool_.Load(arguments[0], [&](const Model &model) {
+    if (!model.acoustic) Fail("decoding needs a transition model; nnet-am-init adds one");
+    tool_.options.use_priors = !model.acoustic->priors.empty();
+    std::string bytes;
+    Output output(&bytes);
+    TokenWriter writer(output, model.acoustic->binary);
+    WriteTransitionModel(*model.acoustic, writer);
+    transitions.Write(bytes);
+  });
 
   std::vector<std::string> words = GivenFlags();
   words.insert(words.begin(), program_);
@@ -127,7 +127,13 @@ void MappedDecoder::Run(std::vector<std::string> arguments, bool pass_num_thread
 
   std::exception_ptr failure;
   try {
-    table_.ComputeInto("ark,f:" + PathOf(pipe.Descriptor()));
+    SequentialReader<Matrix> features(name, tool_.shard);
+    TableWriter<Matrix> writer("ark,f:" + PathOf(pipe.Descriptor()));
+    const TableJob job =
+        tool_.Start(features, name, [&](auto &key, auto scores) { writer.Write(key, scores); });
+    ComputeTable(prepared, job);
+    tool_.Finish(job);
+    writer.Close();
   } catch (const std::exception &) {
     // A decoder stops reading when it fails, and when its graphs are done. Its status says which.
     if (!ReaderHasGone(pipe)) failure = std::current_exception();
