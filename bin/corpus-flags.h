@@ -1,40 +1,43 @@
 #pragma once
 
+// What the tools that read a corpus share: the flags of the device and of i-vectors, and progress.
+
 #include "bin/device-flags.h"
 #include "bin/progress.h"
+#include "matrix/error.h"
 #include "nnet/inference/ivector-tables.h"
-#include "nnet/train/evaluate.h"
+#include "nnet/train/training.h"
 
 namespace nnetkit {
 
-/// The flags of a tool that reads a Corpus.
 struct CorpusFlags {
-  void Register(CommandLine &command);
-  void RegisterTargets(CommandLine &command);
-
-  bool HasTranscripts() const {
-    return loss.target_type == TargetType::kGraph || loss.target_type == TargetType::kCtc;
+  void Register(CommandLine &command) {
+    device.Register(command);
+    ivectors.Register(command);
   }
-  /// After Parse: refuses those that do not fit the type of the targets.
-  void CheckTargetFlags(const CommandLine &command);
-  /// After that. `name` is the model's file.
-  std::unique_ptr<Loss> OpenTargets(const std::string &rspecifier, const Model &model,
-                                    const std::string &name);
-  /// After Parse: opens the i-vectors that the graph needs, and completes `corpus`.
-  void Open(const Graph &graph);
+
+  /// After Parse: selects the device, reads the model, and gives `data` the i-vectors that it
+  /// needs.
+  Model Load(const CommandLine &command, const std::string &path, DataOptions &data) {
+    device.Select(command);
+    Model model = ReadModel(path);
+    const Graph graph =
+        InContext(path, [&] { return BuildGraph(model.nnet, {{data.loss.output_node}}); });
+    data.corpus.online_ivector_period = ivectors.OnlinePeriod();
+    ivectors.Open(graph.Find<op::Ivector>() != nullptr);
+    data.corpus.find_ivectors = [this](const std::string &key) { return ivectors.Find(key); };
+    return model;
+  }
 
   DeviceFlags device;
-  CorpusOptions corpus;
-  LossOptions loss;
-  ExampleOptions examples;
   IvectorTables ivectors;
 };
 
-/// Throws "--FLAG reason" if one of `flags` is given though it cannot act.
-void RefuseUnless(bool can_act, std::string_view reason, const CommandLine &command,
-                  std::initializer_list<const char *> flags);
+struct ProgressBar : TrainingListener {
+  void Begin(int64 total, const std::string &label) override { bar.emplace(total, label); }
+  void Add(int64 frames, int64 count) override { bar.value().Add(frames, count); }
 
-/// Reports the examples that are done as their share of the utterances.
-ProgressCallback CountUtterances(Progress &progress, int64 num_utterances, size_t num_examples);
+  std::optional<Progress> bar;
+};
 
 }  // namespace nnetkit

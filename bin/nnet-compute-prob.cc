@@ -1,12 +1,11 @@
+// nnet-compute-prob: a model's loss and accuracy, and its confusion matrix.
+
 #include <set>
 
 #include "bin/corpus-flags.h"
-#include "bin/progress.h"
 #include "bin/tools.h"
-#include "matrix/error.h"
-#include "nnet/inference/engine.h"
 #include "nnet/train/class-names.h"
-#include "nnet/train/trainer.h"
+#include "nnet/train/scoring.h"
 
 namespace nnetkit {
 namespace {
@@ -41,40 +40,28 @@ std::string ConfusionTable(const Confusion &confusion, const ClassNames &names) 
 
 void NnetComputeProb(CommandLine &command) {
   CorpusFlags flags;
+  DataOptions data;
   bool show_confusion = false;
   command.Describe("Prints a model's loss and accuracy on features and their targets.",
                    "--confusion final.raw scp:test.scp ark:labels");
   flags.Register(command);
-  flags.RegisterTargets(command);
+  data.Register(command);
   command.Flag("confusion", show_confusion, "Print the confusion matrix first");
   const auto [in, features, targets] =
       command.Parse(FileIn("MODEL"), TableIn("FEATS-RSPECIFIER"), TableIn("TARGETS-RSPECIFIER"));
 
-  RefuseUnless(!flags.HasTranscripts() || !show_confusion,
+  RefuseUnless(!data.HasTranscripts() || !show_confusion,
                "needs a class for each output, and not a transcript", command, {"confusion"});
-  flags.device.Select(command);
-  Model model = ReadModel(in);
-  if (!command.Given("frame-subsampling-factor"))
-    flags.corpus.frame_subsampling_factor = UsualSubsamplingFactor(model);
-  flags.CheckTargetFlags(command);
-  flags.corpus.for_scoring = true;
-  const std::unique_ptr<Loss> loss = flags.OpenTargets(targets, model, in);
-  const Engine engine = InContext(
-      in, [&] { return Engine(std::move(model), {.output_node = flags.loss.output_node}); });
-  const Graph &graph = engine.GetGraph();
-  flags.Open(graph);
-  const Corpus corpus(graph, features, loss.get(), flags.corpus);
-  const ExampleSource source(graph, corpus, ForScoring(flags.examples, *loss));
-  const std::vector<Example> examples = source.InOrder();
-  Progress progress(corpus.Size());
+  Model model = flags.Load(command, in, data);
+  data.Complete(command, model);
+  ProgressBar progress;
   Confusion confusion;
-  Score score = Evaluate(graph, source, examples, show_confusion ? &confusion : nullptr,
-                         CountUtterances(progress, corpus.Size(), examples.size()));
-  score += corpus.ScoreOfSkipped();
-  progress.Finish(features);
-  if (show_confusion) Print(ConfusionTable(confusion, ClassNames(flags.loss.label_table)));
+  const Score score = ScoreModel(std::move(model), features, targets, data, progress,
+                                 show_confusion ? &confusion : nullptr);
+  progress.bar.value().Finish(features);
+  if (show_confusion) Print(ConfusionTable(confusion, ClassNames(data.loss.label_table)));
   Print(fmt::format("loss: {:.6g}\n", score.MeanLoss()));
-  if (!flags.HasTranscripts()) {
+  if (!data.HasTranscripts()) {
     Print(fmt::format("accuracy: {:.1f}% ({:.10g}/{:.10g})\n", 100 * score.Accuracy(),
                       score.correct, score.trials));
   } else if (score.trials > 0) {

@@ -1,3 +1,5 @@
+// nnet-train-mpi: training on the ranks of an MPI job.
+
 #include <optional>
 
 #include "bin/train-tool.h"
@@ -17,8 +19,8 @@ void NnetTrainMpi(CommandLine &command) {
     if (device.num_threads == 0) device.num_threads = ranks.ShareOfCores();
     return ranks;
   };
-  Train(command, "Trains as nnet-train does, on the ranks of a launcher such as mpirun -n 2.",
-        join);
+  RunTrainTool(command,
+               "Trains as nnet-train does, on the ranks of a launcher such as mpirun -n 2.", join);
   MpiCluster::Finish();
 }
 

@@ -1,3 +1,5 @@
+// nnet-train: training in one process.
+
 #include "bin/tools.h"
 #include "bin/train-tool.h"
 
@@ -5,8 +7,8 @@ namespace nnetkit {
 
 void NnetTrain(CommandLine &command) {
   const Cluster alone;
-  Train(command, "Trains a model on features and their targets.",
-        [&](DeviceOptions &) -> const Cluster & { return alone; });
+  RunTrainTool(command, "Trains a model on features and their targets.",
+               [&](DeviceOptions &) -> const Cluster & { return alone; });
 }
 
 }  // namespace nnetkit

@@ -2,40 +2,11 @@
 
 #include <filesystem>
 
-#include "bin/progress.h"
-#include "bin/train-flags.h"
-#include "matrix/error.h"
-#include "matrix/io/input.h"
+#include "bin/corpus-flags.h"
 #include "matrix/io/output.h"
-#include "matrix/text.h"
-#include "nnet/compute/optimize.h"
-#include "nnet/model/model-file.h"
-#include "nnet/train/trainer.h"
 
 namespace nnetkit {
 namespace {
-
-bool AnyComponent(const Graph &graph, const auto &test) {
-  return std::ranges::any_of(graph.steps, [&](const Step &step) {
-    return step.GetComponent() != nullptr && test(*step.GetComponent());
-  });
-}
-
-/// Says, once, what the model or a flag asks for that training does not do.
-void LogNotes(const CommandLine &command, const TrainFlags &flags, const Loss &loss,
-              const Graph &graph) {
-  if (flags.train.optimizer.method != OptimizerOptions::Method::kNatural &&
-      AnyComponent(graph, [](const Component &component) {
-        return !component.NaturalGradients().empty() ||
-               component.GetSetting("self-repair-scale") > Setting(0.0f);
-      })) {
-    Log("the model's natural gradient and self-repair are applied only by --optimizer=natural");
-  }
-  if (command.Given("xent-regularize") && flags.loss.mmi.xent_regularize > 0 &&
-      loss.Outputs().size() == 1) {
-    Warn("--xent-regularize has no effect: the model has no node {}-xent", flags.loss.output_node);
-  }
-}
 
 std::string Describe(const Score &score) {
   const std::string loss = fmt::format("loss {:.4f}", score.MeanLoss());
@@ -43,14 +14,14 @@ std::string Describe(const Score &score) {
                            : fmt::format("{}, accuracy {:.2f}%", loss, 100 * score.Accuracy());
 }
 
-void WriteHistory(const std::string &wxfilename, const std::vector<EpochRecord> &epochs) {
+void WriteHistory(const std::string &wxfilename, std::span<const EpochRecord> epochs) {
   const auto cells = [](const Score &score) {
     const auto cell = [](double sum, double count) {
       return count == 0 ? "\t" : fmt::format("\t{:.6g}", sum / count);
     };
     return cell(score.loss, score.weight) + cell(score.correct, score.trials);
   };
-  Output output(wxfilename, Output::kAtomic);
+  Output output(wxfilename);
   output.Write("epoch\tlearning_rate\ttrain_loss\ttrain_accuracy\tvalid_loss\tvalid_accuracy\n");
   for (size_t e = 0; e < epochs.size(); ++e) {
     output.Write(fmt::format("{}\t{:.6g}{}{}\n", e + 1, epochs[e].learning_rate,
@@ -59,86 +30,80 @@ void WriteHistory(const std::string &wxfilename, const std::vector<EpochRecord> 
   output.Close();
 }
 
-void ResumeIfAsked(const TrainFlags &flags, Trainer &trainer) {
-  const std::string &path = flags.train.checkpoint;
-  if (!std::filesystem::is_regular_file(path)) {
-    if (flags.resume) Log("there is no checkpoint {}, so training starts afresh", Quoted(path));
-    return;
+/// Logs each epoch, and rewrites the history file if there is one.
+struct EpochLog : ProgressBar {
+  void Add(int64 frames, int64 count) override {
+    if (is_first_rank) ProgressBar::Add(frames, count);
+    speed = bar.value().FramesPerSecond();
   }
-  if (!flags.resume)
-    Fail("{} is the checkpoint of an earlier run: go on with --resume, or remove it", Quoted(path));
-  Input input(path);
-  trainer.Resume(input);
-  Log("resuming from {}", Quoted(path));
-}
 
-void RunEpochs(const TrainFlags &flags, bool is_first_rank, Trainer &trainer) {
-  // The history of an earlier run stays until this one has ended well.
-  const bool shows_history =
-      !flags.history.empty() && (flags.resume || !IdentifyFile(flags.history));
-  while (!trainer.Done()) {
-    const std::string label =
-        fmt::format("epoch {}/{}", trainer.NextEpoch(), flags.train.num_epochs);
-    Progress progress(trainer.ExamplesLeftInEpoch(), label);
-    double speed = 0;
-    trainer.RunEpoch([&](int64 frames, int64 examples) {
-      if (is_first_rank) progress.Add(frames, examples);
-      speed = progress.FramesPerSecond();
-    });
-    const EpochRecord &epoch = trainer.Epochs().back();
-    Log("{}: {}{}; {:.0f} frames/s", label, Describe(epoch.train),
-        epoch.valid.weight > 0 ? "; validation " + Describe(epoch.valid) : "", speed);
-    if (is_first_rank && shows_history) WriteHistory(flags.history, trainer.Epochs());
+  void EndEpoch(std::span<const EpochRecord> epochs) override {
+    bar.reset();
+    const EpochRecord &last = epochs.back();
+    Log("epoch {}/{}: {}{}; {:.0f} frames/s", epochs.size(), num_epochs, Describe(last.train),
+        last.valid.weight > 0 ? "; validation " + Describe(last.valid) : "", speed);
+    if (is_first_rank && !history.empty()) WriteHistory(history, epochs);
   }
-}
+
+  int32 num_epochs = 0;
+  bool is_first_rank = true;
+  std::string history;
+  double speed = 0;
+};
 
 }  // namespace
 
-void Train(CommandLine &command, std::string_view summary, const JoinCluster &join) {
-  TrainFlags flags;
+void RunTrainTool(CommandLine &command, std::string_view summary, const JoinCluster &join) {
+  CorpusFlags flags;
+  TrainOptions options;
+  CheckpointOptions checkpoint;
+  std::string valid_features, valid_targets, history;
+  bool binary = true;
   command.Describe(
       summary,
       "--num-epochs=20 --valid-feats=scp:valid.scp 0.raw scp:train.scp ark:labels final.raw");
   flags.Register(command);
+  options.Register(command);
+  checkpoint.Register(command);
+  command.Flag("valid-feats", valid_features, Role::kTableIn,
+               "An rspecifier of features to score after each epoch");
+  command.Flag("valid-targets", valid_targets, Role::kTableIn,
+               "The targets of --valid-feats; by default TARGETS-RSPECIFIER");
+  command.Flag("history", history, Role::kFileOut,
+               "Write each epoch's loss and accuracy to this TSV file");
+  command.Flag("binary", binary, "Write a raw network in binary; a .mdl keeps its form");
   const auto [in, features, targets, out] =
       command.Parse(Rewritten(FileIn("MODEL-IN")), TableIn("FEATS-RSPECIFIER"),
                     TableIn("TARGETS-RSPECIFIER"), FileOut("MODEL-OUT"));
+  RefuseUnless(!valid_features.empty(), "needs --valid-feats", command, {"valid-targets"});
+  const bool is_file = out != "-" && !out.starts_with('|') && !out.starts_with("/dev/");
+  const bool has_own_checkpoint = is_file && !command.Given("checkpoint");
+  if (has_own_checkpoint) {
+    checkpoint.path = out + ".checkpoint";
+    command.CheckPath("the checkpoint", checkpoint.path, Role::kFileOut);
+  }
 
   const Cluster &cluster = join(flags.device);
-  flags.device.Select(command);
-  Model model = ReadModel(in);
-  if (!command.Given("frame-subsampling-factor"))
-    flags.corpus.frame_subsampling_factor = UsualSubsamplingFactor(model);
-  flags.Complete(command, out);
-  const std::unique_ptr<Loss> loss = flags.OpenTargets(targets, model, in);
-  const std::unique_ptr<Loss> valid_loss =
-      flags.valid_targets.empty() ? nullptr : flags.OpenTargets(flags.valid_targets, model, in);
-  const Graph graph = InContext(in, [&] { return TrainingGraph(model.nnet, {loss->Outputs()}); });
-  flags.Open(graph);
-  const Corpus train(graph, features, loss.get(), flags.corpus);
-  std::optional<Corpus> valid;
-  if (!flags.valid_features.empty()) {
-    flags.corpus.for_scoring = true;
-    valid.emplace(graph, flags.valid_features, (valid_loss ? valid_loss : loss).get(),
-                  flags.corpus);
+  Model model = flags.Load(command, in, options.data);
+  options.Complete(command, model);
+  const std::shared_ptr<Loss> loss = OpenLoss(targets, options.data.loss, model);
+  TrainingRun run = {options, checkpoint, {IndexedTable<Matrix>(features), loss}};
+  if (!valid_features.empty()) {
+    run.valid.emplace(LabelledFeatures{
+        IndexedTable<Matrix>(valid_features),
+        valid_targets.empty() ? loss : OpenLoss(valid_targets, options.data.loss, model)});
   }
-  Trainer trainer(model.nnet, graph, train, valid ? &*valid : nullptr, flags.train, cluster);
-  LogNotes(command, flags, *loss, graph);
-  ResumeIfAsked(flags, trainer);
-  const bool is_first_rank = cluster.Rank() == 0;
+  EpochLog log;
+  log.num_epochs = options.num_epochs;
+  log.is_first_rank = cluster.Rank() == 0;
+  // The history of an earlier run stays until this one has ended well.
+  if (checkpoint.resume || !IdentifyFile(history)) log.history = history;
+  const std::vector<EpochRecord> epochs = Train(model, std::move(run), log, cluster);
 
-  RunEpochs(flags, is_first_rank, trainer);
-  trainer.Finish();
-  // A decoder divides a hybrid model's output by these. A chain model's is no probability, and has
-  // none.
-  if (model.acoustic && loss->GetScope() == Loss::Scope::kFrame &&
-      flags.loss.output_node == "output" && loss->LearnsPosteriors()) {
-    model.acoustic->priors = trainer.Priors();
-  }
-  if (!is_first_rank) return;
-  WriteModel(model, out, model.acoustic ? model.acoustic->binary : flags.binary);
-  if (!flags.history.empty()) WriteHistory(flags.history, trainer.Epochs());
-  if (!command.Given("checkpoint")) std::filesystem::remove(flags.train.checkpoint);
+  if (!log.is_first_rank) return;
+  WriteModel(model, out, model.acoustic ? model.acoustic->binary : binary);
+  if (!history.empty()) WriteHistory(history, epochs);
+  if (has_own_checkpoint) std::filesystem::remove(checkpoint.path);
 }
 
 }  // namespace nnetkit

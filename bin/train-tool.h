@@ -1,5 +1,7 @@
 #pragma once
 
+// The body of nnet-train and of nnet-train-mpi.
+
 #include <functional>
 
 #include "bin/command-line.h"
@@ -11,7 +13,7 @@ namespace nnetkit {
 /// Returns the processes that train together, and may fill in this one's share of the devices.
 using JoinCluster = std::function<const Cluster &(DeviceOptions &)>;
 
-/// All of nnet-train, for one process. `join` is called only if the command line asks for work.
-void Train(CommandLine &command, std::string_view summary, const JoinCluster &join);
+/// `join` is called only if the command line asks for work.
+void RunTrainTool(CommandLine &command, std::string_view summary, const JoinCluster &join);
 
 }  // namespace nnetkit

@@ -1,5 +1,7 @@
 #pragma once
 
+// A graph's arcs on the device, grouped for the kernels that sum over paths.
+
 #include <numeric>
 #include <span>
 #include <vector>

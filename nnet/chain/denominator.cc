@@ -11,9 +11,9 @@
 namespace nnetkit {
 namespace {
 
-/// Each state's arcs and final weight are scaled to sum to 1. What ends is not counted.
+/// Each state's arcs and final weight are scaled to sum to 1. Paths that end are not counted.
 Vector InitialProbabilities(const Fst &fst) {
-  constexpr int32 kSteps = 100;
+  constexpr int32 kFrames = 100;
   std::vector<double> shares;
   for (int32 s = 0; s < fst.NumStates(); ++s) {
     double total = std::exp(-double{fst.FinalCosts()[s]});
@@ -28,10 +28,10 @@ Vector InitialProbabilities(const Fst &fst) {
   std::vector<double> mean(fst.NumStates());
   std::vector<double> now(fst.NumStates());
   now[fst.Start()] = 1;
-  for (int32 step = 0; step < kSteps; ++step) {
+  for (int32 t = 0; t < kFrames; ++t) {
     const double total = std::accumulate(now.begin(), now.end(), 0.0);
-    if (!(total > 0)) Fail("all its paths end within {} arcs, so it is no denominator", step);
-    for (int32 s = 0; s < fst.NumStates(); ++s) mean[s] += (now[s] /= total) / kSteps;
+    if (!(total > 0)) Fail("all its paths end within {} arcs, so it is no denominator", t);
+    for (int32 s = 0; s < fst.NumStates(); ++s) mean[s] += (now[s] /= total) / kFrames;
     std::vector<double> next(fst.NumStates());
     auto share = shares.begin();
     for (const Fst::Arc &arc : fst.Arcs()) next[arc.to] += now[arc.from] * *share++;

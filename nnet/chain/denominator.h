@@ -1,5 +1,7 @@
 #pragma once
 
+// The denominator of lattice-free MMI: the sum over all paths of one shared graph.
+
 #include <span>
 #include <vector>
 
@@ -17,7 +19,7 @@ class Denominator {
 
   int32 NumPdfs() const { return num_pdfs_; }
   const Fst &GetFst() const { return fst_; }
-  /// The probability of starting in each state: its mean over the first 100 steps from the start.
+  /// The probability of starting in each state: its mean over the first 100 frames from the start.
   const Vector &Initial() const { return initial_; }
 
   /// Sets each sequence's total to the log of the sum over all paths; cu::SumLeakyHmm has the

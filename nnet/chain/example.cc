@@ -23,20 +23,20 @@ T ReadField(TokenReader &reader, std::string_view token) {
   return value;
 }
 
-/// In binary, most indexes are one byte: the step in time from the index before.
+/// In binary, most indexes are one byte: the difference in time from the index before.
 std::vector<Index> ReadIndexes(TokenReader &reader) {
   constexpr int8_t kWrittenOut = 127;
   std::vector<Index> indexes;
   Index index;
   for (auto left = ReadField<int32>(reader, "<I1V>"); left > 0; --left) {
     if (!reader.Binary()) reader.Expect("<I1>");
-    const int8_t step = reader.Binary() ? ReadRaw<int8_t>(reader.Bytes()) : kWrittenOut;
-    if (step == kWrittenOut) {
+    const int8_t delta = reader.Binary() ? ReadRaw<int8_t>(reader.Bytes()) : kWrittenOut;
+    if (delta == kWrittenOut) {
       int32 x = 0;
       for (int32 *number : {&index.n, &index.t, &x}) reader.Read(*number);
       if (x != 0) Fail("a row has the index x = {}, and only 0 is supported", x);
     } else {
-      index.t += step;
+      index.t += delta;
     }
     if (index.t < -kMaxTimeOffset || index.t > kMaxTimeOffset) {
       Fail("a row has the time {}; the limit is {}", index.t, kMaxTimeOffset);
@@ -81,14 +81,14 @@ FrameRun FindFrames(const std::vector<Index> &indexes, int32 sequences, int32 fr
     Fail("it has {} indexes for {} sequences of {} frames", indexes.size(), sequences, frames);
   }
   const int32 first = indexes[0].t;
-  const int32 step = frames > 1 ? indexes[sequences].t - first : 1;
+  const int32 stride = frames > 1 ? indexes[sequences].t - first : 1;
   for (int32 row = 0; row < std::ssize(indexes); ++row) {
     const auto [n, t] = indexes[row];
-    if (step < 1 || n != row % sequences || t != first + int64{step} * (row / sequences)) {
+    if (stride < 1 || n != row % sequences || t != first + int64{stride} * (row / sequences)) {
       Fail("row {} is out of order: the sequences must share evenly spaced times", row);
     }
   }
-  return {first, step, frames};
+  return {first, stride, frames};
 }
 
 void ReadGraphs(TokenReader &reader, int32 sequences, ChainExample::Supervision &supervision) {

@@ -1,8 +1,15 @@
 #pragma once
 
+// The settings of lattice-free MMI.
+
+#include <string>
+
 #include "matrix/view.h"
 
 namespace nnetkit {
+
+/// The name of the output that learns the numerator's posteriors beside `node`.
+inline std::string XentNode(const std::string &node) { return node + "-xent"; }
 
 /// Each has the meaning of Kaldi's flag of the same name.
 struct MmiOptions {

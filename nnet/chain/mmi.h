@@ -11,18 +11,15 @@
 
 namespace nnetkit {
 
-/// The name of the output that learns the numerator's posteriors beside `node`.
-inline std::string XentNode(const std::string &node) { return node + "-xent"; }
-
 struct MmiMinibatch {
   CuConstView output;
   /// The log-probabilities of a second output, which learns the numerator's posteriors; or empty.
   CuConstView xent_output;
   std::span<const IndexRange> sequences;
-  /// They have the denominator's weights. One may span several sequences.
+  /// Each numerator includes the denominator's weights, and may span several sequences.
   std::span<const SequenceGraph> numerators;
   BaseFloat weight = 1;
-  /// They scale the derivatives, and not the objective. Empty for ones.
+  /// The rows' weights scale the derivatives, and not the objective. Empty for ones.
   ConstVectorView row_weights;
 };
 

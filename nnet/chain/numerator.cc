@@ -27,7 +27,7 @@ IndexRange Spread(IndexRange states, const std::vector<IndexRange> &neighbours) 
 }
 
 /// For each time from 0 to `frames`, a range that holds all states which lie on a path of that
-/// length. Graphs are numbered roughly in order of time, so the ranges are narrow.
+/// length. Graphs are numbered roughly in order of time, so the ranges are short.
 std::vector<IndexRange> LiveStates(const Fst &fst, int32 frames, int64 most_cells) {
   std::vector<IndexRange> successors(fst.NumStates(), kNoStates);
   std::vector<IndexRange> predecessors(fst.NumStates(), kNoStates);

@@ -39,7 +39,7 @@ class TransitionModel {
   void Write(TokenWriter &writer) const;
 
   int32 NumPdfs() const { return num_pdfs_; }
-  /// They count from 1.
+  /// Transition-ids start at 1.
   int32 NumTransitionIds() const { return static_cast<int32>(transitions_.size()) - 1; }
   const Transitions &AllTransitions() const { return transitions_; }
   /// Throws if there is no such transition-id.

@@ -1,5 +1,7 @@
 #pragma once
 
+// A Cluster whose processes talk through MPI.
+
 #include "nnet/train/cluster.h"
 
 namespace nnetkit {

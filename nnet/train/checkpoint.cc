@@ -19,11 +19,25 @@ void ForEachNumber(auto &epoch, int32 version, const auto &visit) {
   if (version > 1) visit(epoch.train.trials), visit(epoch.valid.trials);
 }
 
+/// Releases up to 0.2 stored a choice as its number.
+std::string ChoiceAsWord(const std::string &name, const std::string &stored) {
+  const std::map<std::string, std::string_view> choices = {
+      {"--optimizer", "adam sgd natural"},
+      {"--schedule", "cosine exponential constant"},
+      {"--target-type", "none label alignment posterior matrix transition-ids graph ctc"}};
+  if (!choices.contains(name)) return stored;
+  const std::vector<std::string_view> words = Words(choices.at(name));
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (stored == std::to_string(i)) return std::string(words[i]);
+  }
+  return stored;
+}
+
 void CheckSettings(TokenReader &reader, const TrainingState &state) {
   reader.Expect("<Settings>");
   while (!reader.Accept("</Settings>")) {
     const std::string name = reader.ReadToken();
-    const std::string stored = reader.ReadToken();
+    const std::string stored = ChoiceAsWord(name, reader.ReadToken());
     const auto now = state.settings.find(name);
     if (now == state.settings.end()) Fail("it has the unknown setting {}", Quoted(name));
     if (now->second != stored) {
@@ -33,7 +47,7 @@ void CheckSettings(TokenReader &reader, const TrainingState &state) {
   }
 }
 
-/// In place, since the graph and the optimiser point at them.
+/// Copies in place, since the graph and the optimiser point at the components.
 void CopyComponents(const Nnet &from, Nnet &to) {
   if (from.NumComponents() != to.NumComponents()) Fail("it holds another network");
   for (int32 c = 0; c < to.NumComponents(); ++c) {
@@ -60,7 +74,7 @@ void WriteCheckpoint(const TrainingState &state, const Nnet &nnet, const Optimiz
   }
   writer.WriteToken("</Settings>");
   writer.WriteToken("<Steps>");
-  writer.Write(state.steps_done);
+  writer.Write(state.updates_done);
   for (const EpochRecord &epoch : state.epochs) {
     writer.WriteToken("<Epoch>");
     ForEachNumber(epoch, kVersion, [&](double number) { writer.Write(number); });
@@ -81,7 +95,7 @@ void ReadCheckpoint(Input &input, TrainingState &state, Nnet &nnet, Optimizer &o
     Fail("it has the format version {}, and this release reads 1 to {}", version, kVersion);
   CheckSettings(reader, state);
   reader.Expect("<Steps>");
-  reader.Read(state.steps_done);
+  reader.Read(state.updates_done);
   state.epochs.clear();
   while (reader.Accept("<Epoch>")) {
     EpochRecord &epoch = state.epochs.emplace_back();

@@ -1,7 +1,7 @@
 #pragma once
 
 // All that a run needs to go on as if it had not stopped. Randomness needs no state: it is derived
-// from the seed, the epoch and the step.
+// from the seed, the epoch and the update.
 
 #include <map>
 #include <string>
@@ -15,7 +15,7 @@ namespace nnetkit {
 class Output;
 
 struct EpochRecord {
-  double learning_rate = 0;  ///< At its last step so far.
+  double learning_rate = 0;  ///< At its last update so far.
   Score train;
   Score valid;  ///< Of weight 0 if there is no validation set.
 };
@@ -23,7 +23,7 @@ struct EpochRecord {
 struct TrainingState {
   /// Whatever shapes the result, by name. A run resumes only under the same ones.
   std::map<std::string, std::string> settings;
-  int32 steps_done = 0;
+  int32 updates_done = 0;
   std::vector<EpochRecord> epochs;  ///< The last may be under way.
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A hash that tells one run's inputs from another's.
+
 #include <zlib.h>
 
 #include <span>
@@ -8,7 +10,7 @@
 
 namespace nnetkit {
 
-/// Tells one run's inputs from another's. It is a CRC-32, so it is the same in every release.
+/// A CRC-32, so that it is the same in every release.
 struct Checksum {
   /// A string or a vector, of values without padding.
   void Add(const auto &values) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The names of classes and of CTC tokens.
+
 #include <optional>
 
 #include "matrix/error.h"

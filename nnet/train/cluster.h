@@ -1,5 +1,7 @@
 #pragma once
 
+// How the processes that train one model add up their numbers.
+
 #include <span>
 
 #include "nnet/component-args.h"

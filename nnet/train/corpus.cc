@@ -16,12 +16,8 @@ constexpr int32 kMostIvectorsReread = 500;
 
 }  // namespace
 
-Corpus::Corpus(const Graph &graph, const std::string &features, Loss *loss, CorpusOptions options)
-    : graph_(graph),
-      options_(std::move(options)),
-      name_(features),
-      features_(features),
-      loss_(loss) {
+Corpus::Corpus(const Graph &graph, IndexedTable<Matrix> features, Loss *loss, CorpusOptions options)
+    : graph_(graph), options_(std::move(options)), features_(std::move(features)), loss_(loss) {
   features_.RequireUniqueKeys();
   for (int64 index = 0; index < features_.Size(); ++index) {
     if (const std::string objection = Admit(index); !objection.empty()) {
@@ -30,15 +26,15 @@ Corpus::Corpus(const Graph &graph, const std::string &features, Loss *loss, Corp
         skipped_trials_ += loss_->NumTrials(features_.Key(index));
     }
   }
-  if (entries_.empty()) Fail("{} holds no utterance that can be used", name_);
+  if (entries_.empty()) Fail("{} holds no utterance that can be used", features_.Name());
 }
 
 std::string Corpus::Admit(int64 index) {
   const std::string &key = features_.Key(index);
   if (loss_ != nullptr && !loss_->Has(key)) {
     if (options_.skip_missing_targets) return "it has no target";
-    Fail("{}: utterance {} has no target; --skip-missing-targets leaves such ones out", name_,
-         Quoted(key));
+    Fail("{}: utterance {} has no target; --skip-missing-targets leaves such ones out",
+         features_.Name(), Quoted(key));
   }
   std::optional<Matrix> ivectors = options_.find_ivectors ? options_.find_ivectors(key) : Matrix();
   if (!ivectors) return "it has no i-vector";
@@ -55,7 +51,8 @@ std::string Corpus::Admit(int64 index) {
     const Piece whole =
         PieceWithContext(graph_, features, 0, frames, options_.frame_subsampling_factor);
     return loss_ == nullptr ? ""
-                            : loss_->Admit({key, frames, whole.outputs.count, options_.for_scoring},
+                            : loss_->Admit({key, frames, options_.frame_subsampling_factor,
+                                            whole.outputs.count, options_.for_scoring},
                                            of_targets_);
   });
   if (ivectors->NumRows() > kMostIvectorsReread)
@@ -65,7 +62,7 @@ std::string Corpus::Admit(int64 index) {
 }
 
 std::string Corpus::Describe(int32 utterance) const {
-  return fmt::format("{}: utterance {}", name_, Quoted(Key(utterance)));
+  return fmt::format("{}: utterance {}", features_.Name(), Quoted(Key(utterance)));
 }
 
 Corpus::Data Corpus::Load(int32 utterance, IndexRange frames) const {

@@ -22,6 +22,11 @@ struct CorpusOptions {
   int32 online_ivector_period = 0;
 };
 
+inline CorpusOptions ForScoring(CorpusOptions options) {
+  options.for_scoring = true;
+  return options;
+}
+
 class Corpus {
  public:
   /// Some frames of an utterance.
@@ -33,7 +38,7 @@ class Corpus {
 
   /// Reads everything once, so that a fault stops a run before it starts. Errors name the
   /// utterance. `loss` may be null.
-  Corpus(const Graph &graph, const std::string &features, Loss *loss, CorpusOptions options);
+  Corpus(const Graph &graph, IndexedTable<Matrix> features, Loss *loss, CorpusOptions options);
 
   const CorpusOptions &Options() const { return options_; }
   const Loss *GetLoss() const { return loss_; }
@@ -42,21 +47,20 @@ class Corpus {
   const std::string &Key(int32 utterance) const { return features_.Key(entries_[utterance].index); }
   /// `table: utterance "key"`, to put before a message.
   std::string Describe(int32 utterance) const;
-  /// Those of `frames` that it has; at least one.
+  /// The part of `frames` that lies within the utterance, but at least one frame.
   Data Load(int32 utterance, IndexRange frames) const;
 
-  /// The errors of the utterances that are left out, when it is for scoring.
+  /// The errors of the utterances that are left out, under for_scoring.
   Score ScoreOfSkipped() const { return {.trials = skipped_trials_}; }
 
-  /// What tells it from another corpus, by name.
+  /// Named hashes that tell this corpus from another.
   std::map<std::string, uint64> Fingerprints() const;
 
  private:
   struct Entry {
     int64 index;
     int32 frames;
-    /// Kept only if they are so many that to read them for each chunk would cost more than the
-    /// chunk.
+    /// Kept only if rereading them for each chunk would cost more than the chunk.
     std::shared_ptr<const Matrix> ivectors;
   };
 
@@ -65,7 +69,6 @@ class Corpus {
 
   const Graph &graph_;
   CorpusOptions options_;
-  std::string name_;
   IndexedTable<Matrix> features_;
   Loss *loss_;
   std::vector<Entry> entries_;

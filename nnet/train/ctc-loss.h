@@ -1,7 +1,7 @@
 #pragma once
 
 // The loss of nnet/chain/ctc.h, on Kaldi's `text` file. A score's trials are the transcripts'
-// tokens, and those less the greedy transcripts' errors are correct.
+// tokens, and `correct` is their number less the errors of greedy decoding.
 
 #include "nnet/train/loss.h"
 

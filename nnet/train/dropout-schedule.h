@@ -1,5 +1,7 @@
 #pragma once
 
+// Changes the proportions of dropout as a run goes on.
+
 #include <string>
 #include <string_view>
 #include <vector>

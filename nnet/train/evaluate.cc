@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cudamatrix/kernels.h"
+#include "nnet/compute/batcher.h"
 
 namespace nnetkit {
 namespace {
@@ -17,23 +18,27 @@ int64 CountFrames(std::span<const Example> examples) {
   return frames;
 }
 
+void Report(std::span<const Example> examples, ProgressListener *listener) {
+  const auto is_first = [](const Example &example) { return example.frames.begin == 0; };
+  if (listener != nullptr)
+    listener->Add(CountFrames(examples), std::ranges::count_if(examples, is_first));
+}
+
 void ForEachBatch(const Graph &graph, const ExampleSource &source,
                   std::span<const Example> examples, bool with_targets, const BatchVisitor &visit,
-                  const ProgressCallback &progress) {
+                  ProgressListener *progress) {
   Runner runner(graph);
-  for (size_t count = 0; !examples.empty(); examples = examples.subspan(std::exchange(count, 0))) {
-    int64 frames = 0;
-    while (count < examples.size() && frames < kBatchFrames)
-      frames += examples[count++].frames.Size();
-    const LoadedExamples loaded = source.Load(examples.first(count), with_targets);
-    source.NamingUtterances(
-        examples, [&] { visit(examples.first(count), loaded, runner.Forward(loaded.pieces)); });
-    if (progress) progress(frames, static_cast<int64>(count));
+  const auto frames_of = [](const Example &example) { return example.frames.Size(); };
+  for (const IndexRange range : CutBatches(examples, kBatchFrames, frames_of)) {
+    const std::span batch = examples.subspan(range.begin, range.Size());
+    const LoadedExamples loaded = source.Load(batch, with_targets);
+    source.NamingUtterances(batch, [&] { visit(batch, loaded, runner.Forward(loaded.pieces)); });
+    Report(batch, progress);
   }
 }
 
 Score Evaluate(const Graph &graph, const ExampleSource &source, std::span<const Example> examples,
-               Confusion *confusion, const ProgressCallback &progress) {
+               Confusion *confusion, ProgressListener *progress) {
   Score score;
   const auto add = [&](auto, const LoadedExamples &loaded, std::vector<Value> outputs) {
     score += source.GetLoss().Compute({std::move(outputs), loaded.targets, false, confusion}).score;

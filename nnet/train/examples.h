@@ -33,6 +33,12 @@ struct ExampleOptions {
   int32 extra_right_context = 0;
 };
 
+/// Labels are scored on whole utterances, and frames in the chunks that they are trained in.
+inline ExampleOptions ForScoring(ExampleOptions options, const Loss &loss) {
+  if (loss.GetScope() == Loss::Scope::kPooled) options.chunk_size = 0;
+  return options;
+}
+
 class ExampleSource {
  public:
   ExampleSource(const Graph &graph, const Corpus &corpus, ExampleOptions options);
@@ -42,10 +48,10 @@ class ExampleSource {
 
   /// In the corpus's order. Each utterance is cut into chunks of nearly one size.
   std::vector<Example> InOrder() const;
-  /// Those, or the random crops, shuffled.
+  /// The chunks of InOrder, or else the random crops, shuffled.
   std::vector<Example> Shuffled(uint64 seed) const;
 
-  /// Reads only the frames that they need.
+  /// Reads only the frames that the examples need.
   LoadedExamples Load(std::span<const Example> examples, bool with_targets = true) const;
 
   /// Runs `work`, and names the utterance in a SequenceError about one of `examples`.
@@ -71,7 +77,7 @@ std::span<const T> ShareOf(std::span<const T> all, int64 parts, int64 index) {
   return all.subspan(begin, all.size() * (index + 1) / parts - begin);
 }
 
-/// The number of such parts that keeps each to `size` or fewer.
+/// The number of parts for ShareOf that keeps each to at most `size`.
 inline int64 NumShares(size_t total, int32 size) {
   return static_cast<int64>(DivideUp(total, size));
 }

@@ -24,7 +24,7 @@ extern "C" void dorgqr_(const int *rows, const int *cols, const int *count, doub
 namespace nnetkit {
 namespace {
 
-// These are Kaldi's, so that the steps are too.
+// Kaldi's constants, so that a model trains the same here as there.
 constexpr BaseFloat kLeastEigenvalue = 1e-10f;
 constexpr double kLeastShareOfLargest = 5e-4;
 constexpr double kMostForgetting = 0.9;
@@ -180,7 +180,7 @@ void FisherEstimate::FetchSums(std::span<FisherEstimate *const> estimates, const
     estimate.sums_.assign(next, next + estimate.NumSums());
     next += estimate.NumSums();
     estimate.count_ = counts[i];
-    if (estimate.width_ < estimate.dim_)  // The ones' squares.
+    if (estimate.width_ < estimate.dim_)  // Each sample's appended 1 adds 1 to its square.
       estimate.sums_[size_t{2} * estimate.rank_] += static_cast<BaseFloat>(counts[i]);
   }
 }
@@ -225,8 +225,8 @@ void FisherEstimate::MultiplyFromLeft(CuView matrix) const {
                      .out = matrix});
 }
 
-// One step of the power method on T = eta X^T X / count + (1 - eta) F: the singular vectors of B T
-// are the new basis, and its singular values are d + rho. The new F keeps the trace of T.
+// One iteration of the power method on T = eta X^T X / count + (1 - eta) F: the singular vectors of
+// B T are the new basis, and its singular values are d + rho. The new F keeps the trace of T.
 void FisherEstimate::Learn() {
   if (count_ == 0 || !LearnsNow() || !std::isfinite(Total(sums_))) return;
   const double eta = schedule_.counts_minibatches

@@ -30,8 +30,8 @@ class FisherEstimate {
 
   /// Takes in some of the minibatch's samples.
   void Observe(CuConstView samples);
-  /// May come before Conclude: does its copy to the host, and its sum over the cluster, for many
-  /// estimates at once.
+  /// Copies many estimates' sums to the host and adds them over the cluster, in one transfer.
+  /// Otherwise Conclude does that for each.
   static void FetchSums(std::span<FisherEstimate *const> estimates, const Cluster &cluster);
   /// Ends the minibatch. Returns the factor that gives its samples, times P, their old 2-norm.
   double Conclude(const Cluster &cluster);
@@ -39,8 +39,8 @@ class FisherEstimate {
   void MultiplyFromRight(CuView matrix) const;
   void MultiplyFromLeft(CuView matrix) const;
 
-  /// Moves F towards the minibatch, if this is one of those that it learns from. It touches only
-  /// the host's memory, so that many can run at once.
+  /// Moves F towards the minibatch, once in each update period. It touches only the host's
+  /// memory, so that many estimates can learn at once.
   void Learn();
   /// After Conclude, and perhaps Learn: gets ready for the next minibatch.
   void Advance();
@@ -55,7 +55,7 @@ class FisherEstimate {
   std::vector<double> Damping() const;
   void UploadBasis();
   void Accumulate(CuConstView samples);
-  /// Of the sums that this minibatch needs.
+  /// How many of `device_sums_` this minibatch needs.
   int64 NumSums() const;
 
   int32 dim_;
@@ -74,8 +74,8 @@ class FisherEstimate {
   CuMatrix damped_basis_;  ///< diag(e) B
   CuVector last_column_;   ///< Of B, with `appends_one`.
 
-  /// With H = X B^T for the samples X, in turn: the sums of H^2 and of H down each column; those of
-  /// X^2; and H^T X. They are undefined while the count is 0.
+  /// With H = X B^T for the samples X, in turn: the sums of H^2 and of H down each column; the sums
+  /// of X^2; and H^T X. They are undefined while the count is 0.
   CuVector device_sums_;
   Vector sums_;  ///< Empty until they are fetched.
   double count_ = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Keeps chosen components, or all statistics, from changing in training.
+
 #include <string_view>
 #include <vector>
 
@@ -7,7 +9,7 @@
 
 namespace nnetkit {
 
-/// Holds some components still while it lives, and leaves no mark on the network.
+/// Acts for as long as it lives, and leaves no mark on the network.
 class Freezer {
  public:
   /// `globs` has patterns of components' names, with commas between them; each must match. With
@@ -16,12 +18,12 @@ class Freezer {
   Freezer(const Freezer &) = delete;
   ~Freezer();
 
-  /// Those of `components` that may change.
+  /// `components` without the frozen ones.
   std::vector<int32> Without(std::vector<int32> components) const;
 
  private:
   std::vector<bool> frozen_;
-  std::vector<bool *> test_modes_;  ///< Those that it has turned on.
+  std::vector<bool *> test_modes_;  ///< The switches that the freezer has turned on.
 };
 
 }  // namespace nnetkit

@@ -51,6 +51,7 @@ class Loss {
   struct Utterance {
     std::string key;
     int32 frames = 0;
+    int32 subsampling_factor = 1;
     int32 rows = 0;            ///< Of the network's output.
     bool for_scoring = false;  ///< Its errors count, even if it has no finite loss.
   };
@@ -64,13 +65,13 @@ class Loss {
 
   struct Result {
     Score score;
-    std::vector<Value> derivs;  ///< Of minus the summed loss, so that a step goes along them.
+    std::vector<Value> derivs;  ///< Of minus the summed loss, which an update follows.
   };
 
   virtual ~Loss() = default;
 
   virtual Scope GetScope() const = 0;
-  /// The nodes that it reads. Any after the first only help training.
+  /// The nodes that the loss reads. Any after the first only help training.
   virtual std::vector<std::string> Outputs() const = 0;
   /// Whether the softmax of the output estimates the classes' posterior probabilities.
   virtual bool LearnsPosteriors() const { return false; }
@@ -106,12 +107,12 @@ struct LossOptions {
   std::string output_node = "output";
   std::string label_table;  ///< Without one, labels are numbers.
   std::string blank;
-  int32 frame_subsampling_factor = 1;
   std::string den_fst;
   MmiOptions mmi = {.leaky_hmm_coefficient = 0.1f, .xent_regularize = 0.1f};
 };
 
-/// That of a .mdl, which must fit the output. `purpose` is for the error if it is a raw network.
+/// The transition model of a .mdl, which must fit the output. `purpose` is for the error message if
+/// the model is a raw network.
 TransitionModel TransitionModelOf(const Model &model, const LossOptions &options,
                                   std::string_view purpose);
 

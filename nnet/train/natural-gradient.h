@@ -1,5 +1,7 @@
 #pragma once
 
+// Kaldi's online natural gradient, for one matrix of parameters.
+
 #include <memory>
 #include <optional>
 
@@ -10,17 +12,17 @@ namespace nnetkit {
 /// Turns the gradient G of one matrix of parameters into P_rows G P_columns, at its samples' size.
 class Preconditioner final : public SampleObserver {
  public:
-  /// `gradients` are those of the component. It takes the samples from them, while it lives.
+  /// `gradients` are the component's. The preconditioner becomes the observer of their samples.
   Preconditioner(const Preconditioning &options, std::span<Gradient> gradients);
   Preconditioner(const Preconditioner &) = delete;
 
   void Observe(CuConstView for_columns, CuConstView for_rows) override;
 
-  /// Once the gradient is whole, and summed over the cluster. Its estimates must then Advance.
+  /// Call once the gradient is summed over the cluster, and then Advance each of the Estimates.
   void Apply(const Cluster &cluster);
 
   std::vector<FisherEstimate *> Estimates();
-  /// Whether they have seen all their samples before Apply.
+  /// Whether the estimates have seen all their samples before Apply.
   bool ObservesEarly() const { return options_.shows_samples; }
 
  private:

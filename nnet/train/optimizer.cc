@@ -7,6 +7,7 @@
 #include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
+#include "matrix/options/flag-set.h"
 #include "matrix/text.h"
 #include "matrix/threads.h"
 #include "nnet/train/orthonormal.h"
@@ -18,12 +19,23 @@ using Method = OptimizerOptions::Method;
 
 constexpr double kAdamBeta2 = 0.999;
 constexpr double kAdamEpsilon = 1e-8;
-/// As in Kaldi: the constraint converges fast, and costs two products.
+/// Updates between applications of the orthonormal constraint. As in Kaldi: it converges fast, and
+/// costs two products.
 constexpr int32 kOrthonormalPeriod = 4;
-/// Self-repair acts only at these steps, and so many times as hard.
+/// Self-repair acts once in so many updates, and so many times as hard.
 constexpr int32 kSelfRepairPeriod = 4;
 
 }  // namespace
+
+void OptimizerOptions::Register(FlagSet &flags) {
+  flags.Flag("momentum", momentum, 0, 0.9999f, "The momentum, or Adam's beta1");
+  flags.Flag("max-param-change", max_param_change, 0, 1e20f,
+             "Bounds the 2-norm of an update, after each component's max-change; 0 for no bound");
+  flags.Flag("backstitch-training-scale", backstitch_scale, 0, 1e6f,
+             "Move back by this share before each update; 0 for never");
+  flags.Flag("backstitch-training-interval", backstitch_interval, 1, INT32_MAX,
+             "Use backstitch only at every n-th update");
+}
 
 std::vector<int32> ComponentsOf(const Graph &graph) {
   std::vector<int32> components;
@@ -50,15 +62,15 @@ Optimizer::Optimizer(Nnet &nnet, const std::vector<int32> &components, Optimizer
 
 void Optimizer::AddTrained(Nnet &nnet, int32 index) {
   Component &component = nnet.GetComponent(index);
-  const UpdateOptions *update = component.GetUpdateOptions();
+  const UpdateOptions *own = component.GetUpdateOptions();
   const std::vector<CuView> parameters = component.Parameters();
-  if (update == nullptr || parameters.empty()) return;
-  if ((options_.stored_rates ? update->learning_rate : update->learning_rate_factor) == 0) return;
+  if (own == nullptr || parameters.empty()) return;
+  if ((options_.stored_rates ? own->learning_rate : own->learning_rate_factor) == 0) return;
   const bool natural = options_.method == Method::kNatural;
   const size_t averages = options_.method == Method::kAdam    ? 2
                           : natural && options_.momentum == 0 ? 0
                                                               : 1;
-  Trained &trained = trained_.emplace_back(Trained{nnet.ComponentName(index), *update});
+  Trained &trained = trained_.emplace_back(Trained{nnet.ComponentName(index), *own});
   gradients_[index].resize(parameters.size());
   std::span<Gradient> gradients = gradients_[index];
   for (size_t p = 0; p < parameters.size(); ++p) {
@@ -76,9 +88,9 @@ void Optimizer::AddTrained(Nnet &nnet, int32 index) {
   }
 }
 
-void Optimizer::Step(int32 step, BaseFloat rate, const Pass &pass, const Cluster &cluster) {
+bool Optimizer::Update(int32 update, BaseFloat rate, const Pass &pass, const Cluster &cluster) {
   const auto move = [&](BaseFloat scale, bool again) {
-    const bool repairs = step % kSelfRepairPeriod == 0 && scale > 0;
+    const bool repairs = update % kSelfRepairPeriod == 0 && scale > 0;
     for (Component *leaf : repaired_) {
       if (repairs) leaf->BeginSelfRepair(kSelfRepairPeriod);
     }
@@ -89,15 +101,16 @@ void Optimizer::Step(int32 step, BaseFloat rate, const Pass &pass, const Cluster
     if (!totals) return false;
     SumGradientsOver(cluster);
     Precondition(cluster, scale > 0);
-    Update(step, rate, *totals, scale);
+    ApplyGradients(update, rate, *totals, scale);
     return true;
   };
-  const BaseFloat back = step % options_.backstitch_interval == 0 ? options_.backstitch_scale : 0;
-  if ((back > 0 && !move(-back, false)) || !move(1 + back, back > 0)) return;
+  const BaseFloat back = update % options_.backstitch_interval == 0 ? options_.backstitch_scale : 0;
+  if ((back > 0 && !move(-back, false)) || !move(1 + back, back > 0)) return false;
   for (Trained &trained : trained_) {
-    if (trained.options.orthonormal_constraint == 0 || step % kOrthonormalPeriod != 0) continue;
+    if (trained.options.orthonormal_constraint == 0 || update % kOrthonormalPeriod != 0) continue;
     MoveTowardsOrthonormal(trained.options.orthonormal_constraint, trained.tensors[0].value);
   }
+  return true;
 }
 
 void Optimizer::SumGradientsOver(const Cluster &cluster) {
@@ -159,7 +172,7 @@ void Optimizer::LayOutRuns() {
                       static_cast<int32>(groups.size())});
     }
   };
-  for (auto &[name, update, tensors, estimates] : trained_) {
+  for (auto &[name, own, tensors, estimates] : trained_) {
     const auto first_run = static_cast<int32>(runs.size());
     for (Tensor &tensor : tensors) {
       if (tensor.gradient->sparse) {
@@ -172,15 +185,15 @@ void Optimizer::LayOutRuns() {
       }
     }
     groups.push_back({{first_run, static_cast<int32>(runs.size())},
-                      options_.stored_rates ? update.learning_rate : update.learning_rate_factor,
-                      update.l2_regularize,
-                      update.max_change});
+                      options_.stored_rates ? own.learning_rate : own.learning_rate_factor,
+                      own.l2_regularize,
+                      own.max_change});
   }
   runs_ = CuArray<cu::ParameterRun>(runs);
   groups_ = CuArray<cu::ParameterGroup>(groups);
 }
 
-void Optimizer::Update(int32 step, BaseFloat rate, Totals totals, BaseFloat scale) {
+void Optimizer::ApplyGradients(int32 update, BaseFloat rate, Totals totals, BaseFloat scale) {
   if (trained_.empty()) return;
   const bool has_sparse =
       std::ranges::any_of(gradients_, [](const std::vector<Gradient> &gradients) {
@@ -189,8 +202,8 @@ void Optimizer::Update(int32 step, BaseFloat rate, Totals totals, BaseFloat scal
   if (groups_.Size() == 0 || has_sparse) LayOutRuns();
 
   const bool natural = options_.method == Method::kNatural;
-  const double mean_bias = 1 - std::pow(options_.momentum, step + 1.0);
-  const double root_square_bias = std::sqrt(1 - std::pow(kAdamBeta2, step + 1.0));
+  const double mean_bias = 1 - std::pow(options_.momentum, update + 1.0);
+  const double root_square_bias = std::sqrt(1 - std::pow(kAdamBeta2, update + 1.0));
   // Kaldi's l2 grows with the minibatch, as its gradient does. A backstitch has it once, going
   // forward.
   const double l2_scale =
@@ -211,14 +224,14 @@ void Optimizer::Update(int32 step, BaseFloat rate, Totals totals, BaseFloat scal
       .epsilon = static_cast<BaseFloat>(kAdamEpsilon * root_square_bias),
       .unbias = static_cast<BaseFloat>(root_square_bias / mean_bias),
       .squares = squares});
-  cu::Run(cu::BoundChanges{groups_, squares, options_.max_param_change, step, factors, failed_});
+  cu::Run(cu::BoundChanges{groups_, squares, options_.max_param_change, update, factors, failed_});
   cu::Run(cu::ApplyChanges{runs_, factors, scale});
 }
 
-void Optimizer::CheckSteps() const {
+void Optimizer::CheckUpdates() const {
   const cu::FailedSteps failed = failed_.ToHost()[0];
   if (failed.count == 0) return;
-  Fail("step {} of the run: the change of {} is not finite; try a lower --learning-rate",
+  Fail("update {} of the run: the change of {} is not finite; try a lower --learning-rate",
        failed.first_step + 1, Quoted(trained_[failed.first_group].name));
 }
 

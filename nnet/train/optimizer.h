@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns a minibatch's gradient into an update of the parameters: by Adam, by SGD, or as Kaldi does.
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -12,20 +14,25 @@
 
 namespace nnetkit {
 
+class FlagSet;
+
 struct OptimizerOptions {
   /// kNatural is Kaldi's update: it takes the summed gradient, preconditions it, and repairs
   /// saturated units. cu::ProposeChanges has the formulas.
   using Method = cu::UpdateRule;
+
+  /// The flags that all trainers share.
+  void Register(FlagSet &flags);
 
   Method method = Method::kAdam;
   /// The decay of the gradient's running mean, which is Adam's beta1.
   BaseFloat momentum = 0.9f;
   /// Bounds the 2-norm of all changes together; 0 for no bound.
   BaseFloat max_param_change = 0;
-  /// A step's rate multiplies each component's stored rate, and not its learning-rate-factor.
+  /// An update's rate multiplies each component's stored rate, and not its learning-rate-factor.
   bool stored_rates = false;
   BaseFloat l2_factor = 1;
-  /// Backstitch (Wang and others, 2017): step back by this share, and then forward by 1 more.
+  /// Backstitch (Wang and others, 2017): move back by this share, and then forward by 1 more.
   BaseFloat backstitch_scale = 0;
   int32 backstitch_interval = 1;
   bool self_repair = true;  ///< For kNatural.
@@ -48,14 +55,15 @@ class Optimizer {
   /// backstitch it is called a second time, with `again`.
   using Pass = std::function<std::optional<Totals>(Gradients &gradients, bool again)>;
 
-  /// Takes step number `step`, from 0. One whose changes are not finite is left out.
-  void Step(int32 step, BaseFloat rate, const Pass &pass, const Cluster &cluster = {});
+  /// Makes update number `update`, from 0, and returns false if `pass` skipped it. An update whose
+  /// changes are not finite is left out, and counted.
+  bool Update(int32 update, BaseFloat rate, const Pass &pass, const Cluster &cluster = {});
 
   bool TrainsAnything() const { return !trained_.empty(); }
 
-  /// Both wait for the device. The second throws if there are any.
-  int32 NumFailedSteps() const { return failed_.ToHost()[0].count; }
-  void CheckSteps() const;
+  /// Both wait for the device. CheckUpdates throws if an update was left out.
+  int32 NumFailedUpdates() const { return failed_.ToHost()[0].count; }
+  void CheckUpdates() const;
 
   /// The running averages, for a checkpoint, under the names of their components. Format 1 has no
   /// names, and the order of ComponentsOf.
@@ -83,7 +91,7 @@ class Optimizer {
   /// Cuts the parameters into runs; of a sparse gradient, only the rows that it touches.
   void LayOutRuns();
   /// Moves the parameters by `scale` times their bounded changes, and zeroes the gradients.
-  void Update(int32 step, BaseFloat rate, Totals totals, BaseFloat scale);
+  void ApplyGradients(int32 update, BaseFloat rate, Totals totals, BaseFloat scale);
 
   OptimizerOptions options_;
   Gradients gradients_;

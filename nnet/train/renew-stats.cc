@@ -40,7 +40,7 @@ class RenewalModes {
 
 bool RenewStats(Nnet &nnet, const Graph &graph, const ExampleSource &source,
                 std::span<const Example> examples, const StatsOptions &options,
-                const Cluster &cluster, const ProgressCallback &progress) {
+                const Cluster &cluster, ProgressListener *progress) {
   const RenewalModes modes(nnet, graph, options.thaw);
   if (modes.Renewed().empty()) return false;
   for (Component *component : modes.Renewed()) component->ZeroStats();
@@ -53,7 +53,7 @@ bool RenewStats(Nnet &nnet, const Graph &graph, const ExampleSource &source,
       runner.Forward(loaded.pieces, std::vector<uint64>(mine.size()));
       runner.StoreStats(nnet);
     });
-    if (progress) progress(CountFrames(mine), std::ssize(mine));
+    Report(mine, progress);
   }
   return true;
 }

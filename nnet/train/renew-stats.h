@@ -1,5 +1,7 @@
 #pragma once
 
+// Recomputes the stored statistics of BatchNorm and SpatialBN.
+
 #include "nnet/nnet.h"
 #include "nnet/train/cluster.h"
 #include "nnet/train/evaluate.h"
@@ -17,6 +19,6 @@ struct StatsOptions {
 /// does nothing, if there are no statistics to renew.
 bool RenewStats(Nnet &nnet, const Graph &graph, const ExampleSource &source,
                 std::span<const Example> examples, const StatsOptions &options,
-                const Cluster &cluster = {}, const ProgressCallback &progress = nullptr);
+                const Cluster &cluster = {}, ProgressListener *progress = nullptr);
 
 }  // namespace nnetkit

@@ -22,7 +22,8 @@ Loss::Result ComputeRowLoss(Objective objective, const Loss::Request &request);
 std::unique_ptr<Loss> OpenRowLoss(const std::string &rspecifier, const LossOptions &options,
                                   const Model &model);
 
-/// Throws, saying `what` they are, unless all values are finite, and so are sums of their squares.
+/// Throws if a value is not finite, or so large that sums of squares would overflow. `what` names
+/// the values in the message.
 void CheckValues(const Matrix &matrix, std::string_view what);
 
 }  // namespace nnetkit

@@ -37,7 +37,7 @@ class RowLoss : public Loss {
     return ComputeRowLoss(node_.objective, request);
   }
 
-  /// Each checks what a table holds against the network's output.
+  /// ToTarget checks what a table holds against the network's output.
   RowTarget ToTarget(Posterior posterior) const {
     for (const auto &frame : posterior) {
       for (const auto &[index, weight] : frame) {
@@ -73,7 +73,7 @@ class RowLoss : public Loss {
   bool learns_posteriors_ = false;
 };
 
-/// Small enough to keep in memory.
+/// Labels are small enough to keep in memory.
 class LabelLoss final : public RowLoss {
  public:
   LabelLoss(const std::string &rspecifier, const LossOptions &options, const Nnet &nnet)
@@ -112,10 +112,7 @@ template <class T>
 class FrameLoss final : public RowLoss {
  public:
   FrameLoss(const std::string &rspecifier, const LossOptions &options, const Model &model)
-      : RowLoss(options, model.nnet),
-        table_(rspecifier),
-        factor_(options.frame_subsampling_factor),
-        layouts_(table_.Size()) {
+      : RowLoss(options, model.nnet), table_(rspecifier), layouts_(table_.Size()) {
     table_.RequireUniqueKeys();
     if (options.target_type == TargetType::kTransitionIds)
       transitions_ = TransitionModelOf(model, options, "--target-type=transition-ids");
@@ -125,13 +122,13 @@ class FrameLoss final : public RowLoss {
   bool Has(const std::string &key) const override { return table_.Find(key).has_value(); }
 
   std::string Admit(const Utterance &utterance, Checksum &checksum) override {
-    const auto &[key, frames, rows, for_scoring] = utterance;
+    const auto &[key, frames, factor, rows, for_scoring] = utterance;
     const int64 index = table_.Find(key).value();
     const RowTarget all = Convert(table_.Load(index));
     for (const auto &frame : all.classes) checksum.Add(frame);
     checksum.Add(all.dense);
     const int32 length = static_cast<int32>(all.classes.size()) + all.dense.NumRows();
-    const bool one_for_each_frame = rows == DivideUp(frames, factor_);
+    const bool one_for_each_frame = rows == DivideUp(frames, factor);
     const bool at_frame_rate =
         one_for_each_frame && std::abs(length - frames) < std::abs(length - rows);
     if (length == 0 || std::abs(length - (at_frame_rate ? frames : rows)) >
@@ -139,7 +136,7 @@ class FrameLoss final : public RowLoss {
       Fail("the lengths disagree: it has {} targets, but its {} frames give {} outputs", length,
            frames, rows);
     }
-    layouts_[index] = {length, at_frame_rate ? factor_ : 1};
+    layouts_[index] = {length, at_frame_rate ? factor : 1};
     return "";
   }
 
@@ -168,10 +165,10 @@ class FrameLoss final : public RowLoss {
   /// An utterance's targets come at the rate of its output, or at that of its frames.
   struct Layout {
     int32 length = 0;
-    int32 step = 1;
+    int32 stride = 1;
 
-    /// The last stands for any that are missing.
-    int32 Source(int32 row) const { return std::min(row * step, length - 1); }
+    /// The last target stands for any that are missing.
+    int32 Source(int32 row) const { return std::min(row * stride, length - 1); }
   };
 
   RowTarget Convert(T stored) const {
@@ -186,7 +183,6 @@ class FrameLoss final : public RowLoss {
   }
 
   IndexedTable<T> table_;
-  int32 factor_;
   std::vector<Layout> layouts_;
   std::optional<TransitionModel> transitions_;
 };

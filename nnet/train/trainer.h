@@ -1,87 +1,75 @@
 #pragma once
 
+// The training driver: forward pass, loss, backward pass and update, for one minibatch after
+// another. Its sources of data are a corpus (training.h) and Kaldi's examples (chain-training.h).
+
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "nnet/train/checkpoint.h"
-#include "nnet/train/dropout-schedule.h"
-#include "nnet/train/evaluate.h"
-#include "nnet/train/freezer.h"
+#include "nnet/compute/runner.h"
+#include "nnet/train/optimizer.h"
 
 namespace nnetkit {
 
-enum class Schedule { kCosine, kExponential, kConstant };
+/// This process's share of a minibatch, with its loss.
+struct TrainingBatch {
+  virtual ~TrainingBatch() = default;
 
-/// Each has the meaning of the nnet-train flag of the same name.
-struct TrainOptions {
-  LossOptions loss;
-  OptimizerOptions optimizer;
-  ExampleOptions examples;
-  int32 num_epochs = 10;
-  int32 minibatch_size = 32;
-  BaseFloat learning_rate = 0.003f;
-  BaseFloat final_learning_rate = 0.00003f;
-  Schedule schedule = Schedule::kCosine;
-  std::string dropout_schedule;
-  std::string freeze;
-  bool freeze_stats = false;
-  bool frame_shifts = false;
-  int32 seed = 0;
-  std::string checkpoint;  ///< None if empty.
-  int32 checkpoint_steps = 1000;
+  /// Called before the forward pass. Returns the learning rate.
+  virtual BaseFloat Begin() { return 1; }
+  /// Replaces the outputs' values by their derivatives, and returns the weight of the rows in all
+  /// processes; or nothing, to skip the update. Backstitch calls it a second time, with `again`.
+  virtual std::optional<double> Differentiate(std::vector<Value> &values, bool again) = 0;
+  virtual void End(bool succeeded) = 0;
+  virtual std::string Describe(int32 sequence) const = 0;
+
+  std::string name;  ///< For messages.
+  std::vector<std::string> outputs;
+  std::vector<Piece> pieces;
+  std::vector<uint64> seeds;  ///< Of each piece's dropout.
+  int32 update = 0;           ///< Its number in the run, from 0.
+  int64 num_sequences = 0;    ///< In all processes.
+  /// No derivative passes through a frame outside these times.
+  IndexRange deriv_times = {INT32_MIN, INT32_MAX};
 };
 
-/// The rate at a step. It rises from 0 over the first twentieth of the run, or 200 steps if fewer.
-BaseFloat LearningRate(const TrainOptions &options, int64 step, int64 num_steps);
+/// Returns null at the end. It runs on another thread, while the minibatch before is in use.
+using BatchSource = std::function<std::unique_ptr<TrainingBatch>()>;
 
 class Trainer {
  public:
-  /// The graph is the network's, for the outputs of the corpora's losses. `valid` may be null.
-  Trainer(Nnet &nnet, const Graph &graph, const Corpus &train, const Corpus *valid,
-          TrainOptions options, const Cluster &cluster);
+  struct Options {
+    Optimizer *optimizer = nullptr;  ///< Null to compute the loss alone.
+    bool store_stats = false;        ///< Add each minibatch's statistics to the network's.
+  };
 
-  void Resume(Input &checkpoint);
+  /// BatchNorm and dropout act as in training, unless they are in test mode.
+  Trainer(Nnet &nnet, Options options, const Cluster &cluster)
+      : nnet_(nnet), options_(options), cluster_(cluster) {}
 
-  bool Done() const { return state_.steps_done == num_steps_; }
-  /// The epoch that RunEpoch will work on, from 1, and its examples that are yet to be seen.
-  int32 NextEpoch() const { return state_.steps_done / steps_per_epoch_ + 1; }
-  int64 ExamplesLeftInEpoch() const;
-  /// Trains to the end of that epoch, and validates.
-  void RunEpoch(const ProgressCallback &progress);
-  const std::vector<EpochRecord> &Epochs() const { return state_.epochs; }
-
-  /// Brings the network's stored statistics up to date. Throws if its output is then not finite.
-  void Finish();
-  /// After Finish: the mean of the output's probabilities, on a sample of the examples.
-  Vector Priors() const;
+  void Run(const BatchSource &source);
 
  private:
-  Score Step(const LoadedExamples &loaded, std::span<const Example> all,
-             std::span<const Example> mine);
-  /// The same examples each time, from all over the corpus.
-  std::vector<Example> Sample(size_t size) const;
-  void RenewStatistics();
-  Score Validate();
-  void Save() const;
+  /// The graph and plans for one list of outputs.
+  struct Computation {
+    Computation(Graph built, Runner::Options options)
+        : graph(std::move(built)), runner(graph, options) {}
+
+    Graph graph;
+    Runner runner;
+  };
+
+  Runner &RunnerFor(const std::vector<std::string> &outputs);
+  /// Returns whether the loss could be computed.
+  bool Train(TrainingBatch &batch);
 
   Nnet &nnet_;
-  const Graph &graph_;
-  TrainOptions options_;
+  Options options_;
   const Cluster &cluster_;
-  ExampleSource train_;
-  std::optional<ExampleSource> valid_;
-  Runner runner_;
-  DropoutSchedule dropout_;
-  std::optional<Freezer> freezer_;  ///< Until Finish.
-  Optimizer optimizer_;
-  int64 examples_per_epoch_;
-  int32 steps_per_epoch_;
-  int64 num_steps_;
-  TrainingState state_;
+  std::map<std::vector<std::string>, Computation> computations_;
 };
-
-/// Labels are scored on whole utterances; frames in the chunks that they are trained in.
-ExampleOptions ForScoring(ExampleOptions options, const Loss &loss);
 
 }  // namespace nnetkit

@@ -84,7 +84,7 @@ std::string TrainingStep(const Network &network, ConstMatrixView features, int32
   const std::vector<uint64> seeds(count);
   int32 step = 0;
   return Rate(int64{count} * features.rows, [&] {
-    optimizer.Step(step++, -1e-12f, [&](Gradients &gradients, bool /*again*/) {
+    optimizer.Update(step++, -1e-12f, [&](Gradients &gradients, bool /*again*/) {
       runner.Backward(runner.Forward(batch, seeds), gradients);
       return Optimizer::Totals{1, count};
     });

@@ -139,7 +139,7 @@ test_bad_targets_are_named_and_the_old_model_stays() {
   fails '"u003".*label-table' train <(sed '4s/ 1$/ odd/' labels)
   fails '"u003" has no target' train <(sed 4d labels)
   fails '"u000".*lengths disagree' train alignments --target-type=alignment
-  fails 'step [0-9]+ of .*lower --learning-rate' train labels --optimizer=sgd --learning-rate=1e20
+  fails 'update [0-9]+ of .*lower --learning-rate' train labels --optimizer=sgd --learning-rate=1e20
   fails '"u000".*nan' nnet-train model 'ark:echo u000 [ nan 1 ] |' ark:labels final
   fails 'nowhere/final' nnet-train model scp:feats.scp ark:labels nowhere/final
   equal "$(<final)" good

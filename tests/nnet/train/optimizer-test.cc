@@ -5,7 +5,7 @@
 #include "cudamatrix/kernels.h"
 #include "nnet/train/orthonormal.h"
 #include "nnet/train/row-loss.h"
-#include "nnet/train/trainer.h"
+#include "nnet/train/training.h"
 #include "tests/backends.h"
 #include "tests/nnet/component-runner.h"
 #include "tests/nnet/networks.h"
@@ -26,8 +26,8 @@ struct OneLayer {
   }
 
   /// At the rate 0.1, for two rows of three sequences. With `rows`, the gradient is sparse.
-  Vector Step(const Vector &values, const std::vector<int32> &rows = {}) {
-    optimizer.Step(steps++, 0.1f, [&](Gradients &gradients, bool /*again*/) {
+  Vector Update(const Vector &values, const std::vector<int32> &rows = {}) {
+    optimizer.Update(updates++, 0.1f, [&](Gradients &gradients, bool /*again*/) {
       Gradient &gradient = gradients[0][0];
       CHECK(ValuesOf(ToHost(gradient.value)) == Vector{0, 0});
       Upload(MatrixOf(1, values), gradient.value);
@@ -40,7 +40,7 @@ struct OneLayer {
 
   Nnet nnet;
   Optimizer optimizer;
-  int32 steps = 0;
+  int32 updates = 0;
 };
 
 constexpr const char *kLinear = "LinearComponent input-dim=1 output-dim=2 ";
@@ -52,17 +52,17 @@ void CheckNear(const Vector &got, const Vector &expected) {
 TEST_CASE("The optimisers follow their formulas", "[train]") {
   OnEachBackend([] {
     OneLayer sgd(kLinear, Method::kSgd);
-    CheckNear(sgd.Step({6, -8}), {1.3f, 0.6f});
-    CheckNear(sgd.Step({2, 0}), {1.55f, 0.4f});
+    CheckNear(sgd.Update({6, -8}), {1.3f, 0.6f});
+    CheckNear(sgd.Update({2, 0}), {1.55f, 0.4f});
     OneLayer adam(kLinear, Method::kAdam);
-    CheckNear(adam.Step({6, -8}), {1.1f, 0.9f});
-    CheckNear(adam.Step({6, 8}), {1.2f, 0.9f + 0.1f / 3});
+    CheckNear(adam.Update({6, -8}), {1.1f, 0.9f});
+    CheckNear(adam.Update({6, 8}), {1.2f, 0.9f + 0.1f / 3});
   });
 }
 
 TEST_CASE("A component's options shape its step", "[train]") {
   const auto step = [](const std::string &options) {
-    return OneLayer(kLinear + options, Method::kSgd).Step({6, -8});
+    return OneLayer(kLinear + options, Method::kSgd).Update({6, -8});
   };
   CheckNear(step("learning-rate-factor=2"), {1.6f, 0.2f});
   CheckNear(step("max-change=0.05"), {1.03f, 0.96f});
@@ -78,11 +78,11 @@ TEST_CASE("Kaldi's update follows its formulas", "[train]") {
       "use-natural-gradient=false ";
   OnEachBackend([&] {
     OneLayer momentum(plain, Method::kNatural);
-    CheckNear(momentum.Step({6, -8}), {1.3f, 0.6f});
-    CheckNear(momentum.Step({2, 0}), {1.55f, 0.4f});
+    CheckNear(momentum.Update({6, -8}), {1.3f, 0.6f});
+    CheckNear(momentum.Update({2, 0}), {1.55f, 0.4f});
     const auto step = [&](const std::string &more, OptimizerOptions options) {
       options.momentum = 0;
-      return OneLayer(plain + more, Method::kNatural, options).Step({6, -8});
+      return OneLayer(plain + more, Method::kNatural, options).Update({6, -8});
     };
     CheckNear(step("l2-regularize=0.5", {}), {1.3f, -0.1f});
     CheckNear(step("max-change=0.5", {.max_param_change = 0.25f}), {1.15f, 0.8f});
@@ -95,21 +95,21 @@ TEST_CASE("Kaldi's update follows its formulas", "[train]") {
 TEST_CASE("A step that is not finite is left out, and reported", "[train]") {
   OnEachBackend([] {
     OneLayer layer(kLinear, Method::kSgd);
-    CheckNear(layer.Step({0, 0}), {1, 1});
-    layer.optimizer.CheckSteps();
-    CheckNear(layer.Step({NAN, 2}), {1, 1});
-    CheckNear(layer.Step({6, -8}), {1.3f, 0.6f});
-    CHECK(layer.optimizer.NumFailedSteps() == 1);
-    CHECK_THROWS_WITH(layer.optimizer.CheckSteps(),
-                      Catch::Contains("step 2 of the run: the change of \"a\""));
+    CheckNear(layer.Update({0, 0}), {1, 1});
+    layer.optimizer.CheckUpdates();
+    CheckNear(layer.Update({NAN, 2}), {1, 1});
+    CheckNear(layer.Update({6, -8}), {1.3f, 0.6f});
+    CHECK(layer.optimizer.NumFailedUpdates() == 1);
+    CHECK_THROWS_WITH(layer.optimizer.CheckUpdates(),
+                      Catch::Contains("update 2 of the run: the change of \"a\""));
   });
 }
 
 TEST_CASE("A table's update touches only the rows that were used", "[train]") {
   OnEachBackend([] {
     OneLayer table("GatherComponent mode=table num-rows=2 dim=1 l2-regularize=0.5", Method::kSgd);
-    CheckNear(table.Step({0, 4}, {1, 1}), {1, 1.1f});
-    CheckNear(table.Step({2, 0}, {0}), {1, 1.1f});
+    CheckNear(table.Update({0, 4}, {1, 1}), {1, 1.1f});
+    CheckNear(table.Update({2, 0}, {0}), {1, 1.1f});
   });
 }
 
