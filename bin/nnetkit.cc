@@ -21,6 +21,7 @@ constexpr auto kTools = std::to_array<Tool>({
     {"init", NnetInit, "make a model from an xconfig or a config"},
     {"info", NnetInfo, "describe or draw a model"},
     {"copy", NnetCopy, "convert or edit a model"},
+    {"int8-errors", NnetInt8Errors, "measure each layer's error in int8"},
     {"average", NnetAverage, "average models"},
     {"compute", NnetCompute, "run a model, for an output at each frame"},
     {"compute-batch", NnetCompute, "the same, with the flags of Kaldi's batch tool"},

@@ -21,6 +21,7 @@ void NnetCopy(CommandLine &command);
 void NnetCopyFeats(CommandLine &command);
 void NnetInfo(CommandLine &command);
 void NnetInit(CommandLine &command);
+void NnetInt8Errors(CommandLine &command);
 void NnetLatgenFaster(CommandLine &command);
 void NnetTrain(CommandLine &command);
 void NnetTranscribe(CommandLine &command);

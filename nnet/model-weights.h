@@ -15,9 +15,10 @@ namespace nnetkit {
 
 class Nnet;
 
-/// Makes the network write its matrices of weights as "int8", "float16" or "float32". A layer that
-/// reads the features themselves is not run in int8, and so takes float16 in its place.
-void SetStorage(std::string_view form, Nnet &nnet);
+/// Makes the network write its matrices of weights as "int8", "float16" or "float32", as they are
+/// now. The components that match one of `float_layers`, which are shell patterns with commas
+/// between, stay in float32. So, in int8, does each layer that is not computed in int8 either.
+void SetStorage(std::string_view form, std::string_view float_layers, Nnet &nnet);
 
 class ModelWeights {
  public:

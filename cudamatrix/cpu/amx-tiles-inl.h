@@ -19,8 +19,8 @@ class AmxBlock {
   explicit AmxBlock(const LowPrecisionBlock &block)
       : block_(block),
         weights_(*block.weights),
-        num_spans_(std::ssize(weights_.spans)),
-        padded_rows_(std::ssize(block.inputs) / num_spans_),
+        num_passes_(weights_.NumPasses()),
+        padded_rows_(std::ssize(block.inputs) / num_passes_),
         rows_(block.rows.Size()),
         sums_(2 * NumSquares() * kSquare) {
     const MappedRows &addend = block.epilogue->addend;
@@ -33,19 +33,23 @@ class AmxBlock {
   /// A group of panels stays in the second-level cache while all the rows pass it, and the next
   /// group is fetched meanwhile.
   HWY_INLINE void Run() {
-    constexpr int64 kWordsInAGroup = 160 << 10;
+    constexpr int64 kWordsInAGroup = 160 << 10, kWordsAhead = 2048;
     const std::span panels = block_.panels;
     const int64 count = std::ssize(panels);
     const int64 groups = DivideUp(count * kSide * weights_.words.Depth(), kWordsInAGroup);
     const int64 group = DivideUp(count, groups);
-    if (groups > 1) fetches_per_iteration_ = DivideUp(kSide, DivideUp(block_.rows.Size(), kSide));
+    // With one tile of rows, each weight is read once, so the fetching runs just ahead instead.
+    const int32 row_tiles = DivideUp(block_.rows.Size(), kSide);
+    if (groups > 1 || row_tiles == 1)
+      fetches_per_iteration_ = DivideUp(kSide, row_tiles * (weights_.has_two_bytes ? 2 : 1));
 
     const Amx registers;
     Tile last = {.panel = panels.data(), .sums = sums_.View().data};
     float *spare = last.sums + NumSquares() * kSquare;
     for (int64 first = 0; first < count; first += group) {
       const int64 end = std::min(first + group, count);
-      to_fetch_ = weights_.words.At(panels[end % count], 0);
+      to_fetch_ = row_tiles == 1 ? weights_.words.At(panels[first], 0) + kWordsAhead
+                                 : weights_.words.At(panels[end % count], 0);
       for (int32 row = 0; row < block_.rows.Size(); row += kSide) {
         for (const PackedMatrix::Panel &panel : panels.subspan(first, end - first)) {
           const Tile tile = {row, std::min(kSide, block_.rows.Size() - row), &panel, spare};
@@ -69,8 +73,8 @@ class AmxBlock {
     float *sums = nullptr;  ///< NumSquares() squares.
   };
 
-  /// The codes of each span have a scale of their own, so they are summed apart.
-  int64 NumSquares() const { return IsInt8(kDot) ? num_spans_ : 1; }
+  /// The codes of each pass have a scale of their own, so they are summed apart.
+  int64 NumSquares() const { return IsInt8(kDot) ? num_passes_ : 1; }
 
   /// Applies the epilogue to a tile, some rows at a time. As a local it can stay in registers.
   class Writer {
@@ -80,8 +84,9 @@ class AmxBlock {
           end_(row_ + tile.num_rows),
           input_(owner.block_.inputs.data() + tile.first_row),
           sums_(tile.sums),
-          code_sums_(owner.weights_.code_sums),
-          num_spans_(owner.num_spans_),
+          code_sums_(owner.weights_.code_sums.View().data),
+          code_sums_stride_(owner.weights_.has_two_bytes ? 0 : owner.weights_.code_sums.NumCols()),
+          num_passes_(owner.num_passes_),
           padded_rows_(owner.padded_rows_),
           left_(HalfOf(owner, *tile.panel, 0)),
           right_(HalfOf(owner, *tile.panel, kLanes)) {}
@@ -92,8 +97,9 @@ class AmxBlock {
         if constexpr (IsInt8(kDot)) {
           left = AddSpan(Splat(0), left, *input_, left_.code_sums);
           right = AddSpan(Splat(0), right, *input_, right_.code_sums);
-          for (int64 s = 1; s < num_spans_; ++s) {
-            const float *sums = sums_ + s * kSquare, *code_sums = code_sums_.Row(s);
+          for (int64 s = 1; s < num_passes_; ++s) {
+            const float *sums = sums_ + s * kSquare,
+                        *code_sums = code_sums_ + s * code_sums_stride_;
             const ConvertedRow &input = input_[s * padded_rows_];
             left = AddSpan(left, hn::Load(kFloats, sums), input, left_.at.Load(code_sums));
             right =
@@ -129,9 +135,10 @@ class AmxBlock {
       };
       const cu::Epilogue &epilogue = *owner.block_.epilogue;
       return {at,
-              {take(epilogue.bias, 0), Splat(epilogue.relu ? 0 : -INFINITY),
-               take(epilogue.scale, 1), take(epilogue.offset, 0), Splat(epilogue.addend_scale)},
-              at.Load(owner.weights_.scales.View().data),
+              {take(epilogue.bias, 0) + at.Load(owner.weights_.offsets.data()),
+               Splat(epilogue.relu ? 0 : -INFINITY), take(epilogue.scale, 1),
+               take(epilogue.offset, 0), Splat(epilogue.addend_scale)},
+              at.Load(owner.weights_.scales.data()),
               at.Load(owner.weights_.code_sums.View().data)};
     }
 
@@ -144,23 +151,27 @@ class AmxBlock {
     const PanelWriter::Row *row_, *end_;
     const ConvertedRow *input_;
     const float *sums_;
-    CuConstView code_sums_;
-    int64 num_spans_, padded_rows_;
+    const float *code_sums_;
+    int64 code_sums_stride_, num_passes_, padded_rows_;
     Half left_, right_;
   };
 
   /// Sums `tile`, and meanwhile writes `last`.
   HWY_FLATTEN HWY_NOINLINE void SumAndWrite(const Tile &tile, const Tile &last) {
     Writer writer(*this, last);
-    const int64 rows_per_iteration = DivideUp(kSide, weights_.words.Depth() / kAmxSide);
-    const int64 width = tile.panel->width, fetches = fetches_per_iteration_;
+    const int64 rows_per_iteration =
+        DivideUp(kSide, weights_.words.Depth() / kAmxSide * (weights_.has_two_bytes ? 2 : 1));
+    const int64 width = tile.panel->width,
+                fetches = DivideUp(fetches_per_iteration_ * width, int64{kSide});
     const bool is_tall = tile.num_rows > kAmxSide, is_wide = width > kAmxSide;
-    const float *weights = weights_.words.At(*tile.panel, 0), *to_fetch = to_fetch_;
-    for (int64 s = 0; s < num_spans_; ++s) {
+    const float *to_fetch = to_fetch_;
+    for (int64 s = 0; s < num_passes_; ++s) {
       if (s < NumSquares()) Amx::Zero<0>(), Amx::Zero<1>(), Amx::Zero<2>(), Amx::Zero<3>();
       const ConvertedRow *rows = &block_.inputs[s * padded_rows_ + tile.first_row];
       const int32 *upper = rows[0].words, *lower = rows[kAmxSide].words;
-      const int32 words = NumWords(weights_.dot, weights_.spans[s]), stride = AmxStride(words);
+      const LowPrecisionWeights::Span &span = weights_.spans[weights_.SpanOfPass(s)];
+      const float *weights = weights_.words.At(*tile.panel, span.first_word);
+      const int32 words = NumWords(weights_.dot, span.width), stride = AmxStride(words);
       for (int64 k = 0; k < words; k += kAmxSide, weights += kAmxSide * width) {
         Amx::Load<4>(upper + k, stride);
         Amx::LoadOnce<6>(weights, width);
@@ -177,7 +188,7 @@ class AmxBlock {
         for (int64 i = 0; i < fetches; ++i, to_fetch += kCacheLine) PrefetchToLevel2(to_fetch);
         writer.Write(rows_per_iteration);
       }
-      if (!IsInt8(kDot) && s + 1 < num_spans_) continue;
+      if (!IsInt8(kDot) && s + 1 < num_passes_) continue;
       float *const sums = tile.sums + (IsInt8(kDot) ? s * kSquare : 0);
       Amx::Store<0>(sums, kSide);
       if (is_wide) Amx::Store<1>(sums + kAmxSide, kSide);
@@ -189,7 +200,7 @@ class AmxBlock {
 
   const LowPrecisionBlock &block_;
   const LowPrecisionWeights &weights_;
-  int64 num_spans_;
+  int64 num_passes_;
   int64 padded_rows_;
   std::vector<PanelWriter::Row> rows_;
   CuVector sums_;                    ///< Of two tiles.

@@ -19,6 +19,14 @@ namespace nnetkit::cpu::HWY_NAMESPACE {
 using Ints = hn::ScalableTag<int32>;
 using Words = hn::Vec<Ints>;
 
+/// Stores the low bits of each lane, as element `offset` of `to` and those after it.
+template <class Small>
+HWY_INLINE void StoreLow(Vec bits, int64 offset, void *to) {
+  const auto low = hn::TruncateTo(hn::Rebind<Small, Floats>(),
+                                  hn::BitCast(hn::RebindToUnsigned<Floats>(), bits));
+  std::memcpy(static_cast<char *>(to) + offset * sizeof(Small), &low, kLanes * sizeof(Small));
+}
+
 /// Byte i of each word, as a signed number.
 template <int32 kByte>
 HWY_INLINE Words SignedByte(Words words) {
@@ -58,32 +66,75 @@ HWY_INLINE Words AddDot(Words sums, Words x, Words w) {
          SignedByte<2>(x) * SignedByte<2>(w) + SignedByte<3>(x) * SignedByte<3>(w);
 }
 
-/// AddDot for Dot::kPairs, over kGroupedWords words of x and as many rows of a panel; the next row
-/// has the scales. The weights stay in memory, since too few registers are left for them.
-template <int32 kVectors>
-HWY_INLINE void AddGroups([[maybe_unused]] Words (&sums)[kVectors], [[maybe_unused]] const int32 *x,
-                          [[maybe_unused]] const float *panel) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  const auto *w = reinterpret_cast<const decltype(Words::raw) *>(panel);
-  asm volatile(""
-               : "+r"(w));  // Or GCC keeps each address for the next row, in a register of its own.
-  Words halves[kVectors];
-  HWY_UNROLL(4)
-  for (int32 j = 0; j < kGroupedWords; ++j) {
-    const Words word = hn::Set(Ints(), x[j]);
+/// AddDot for Dot::kPairs, over kGroupedWords words of each row, from word k on, and as many rows
+/// of a panel; the panel's next row has the scales.
+///
+/// With 16 registers, the weights, two vectors wide, take eight, and the sums that find no room
+/// stay in memory. A sum is touched once for three words, so that needs half as many loads as to
+/// leave the weights in memory, and loads are what bounds processors with AVX2 alone.
+template <int32 kRows, int32 kVectors>
+HWY_INLINE void AddGroups([[maybe_unused]] Words (&sums)[kRows][kVectors],
+                          [[maybe_unused]] const int32 *const (&rows)[kRows],
+                          [[maybe_unused]] int64 k, [[maybe_unused]] const float *panel) {
+#if HWY_TARGET == HWY_AVX2
+  Words w[kGroupedWords + 1][kVectors];
+  HWY_UNROLL(8)
+  for (int32 i = 0; i < (kGroupedWords + 1) * kVectors; ++i) {
+    Words &word = w[i / kVectors][i % kVectors];
+    word = hn::BitCast(Ints(), hn::Load(Floats(), panel + i * kLanes));
+  }
+  HWY_UNROLL(8)
+  for (int32 r = 0; r < kRows; ++r) {
+    Words halves[kVectors];
+    HWY_UNROLL(4)
+    for (int32 j = 0; j < kGroupedWords; ++j) {
+      Words x;
+      asm volatile("vbroadcastss %1, %0" : "=x"(x.raw) : "m"(rows[r][k + j]));
+      HWY_UNROLL(4)
+      for (int32 v = 0; v < kVectors; ++v) {
+        Words pairs;
+        asm volatile("vpmaddubsw %2, %1, %0" : "=x"(pairs.raw) : "x"(x.raw), "x"(w[j][v].raw));
+        if (j == 0) halves[v] = pairs;
+        if (j > 0) asm volatile("vpaddw %1, %0, %0" : "+x"(halves[v].raw) : "x"(pairs.raw));
+      }
+    }
     HWY_UNROLL(4)
     for (int32 v = 0; v < kVectors; ++v) {
-      Words pairs;
-      asm volatile("vpmaddubsw %2, %1, %0" : "=v"(pairs.raw) : "v"(word.raw), "m"(*w++));
-      if (j == 0) halves[v] = pairs;
-      if (j > 0) asm volatile("vpaddw %1, %0, %0" : "+v"(halves[v].raw) : "v"(pairs.raw));
+      if (kRows * kVectors <= 4 || kVectors == 1) {
+        asm volatile("vpmaddwd %2, %1, %1\n vpaddd %1, %0, %0"
+                     : "+x"(sums[r][v].raw), "+x"(halves[v].raw)
+                     : "x"(w[kGroupedWords][v].raw));
+      } else {
+        asm volatile("vpmaddwd %2, %1, %1\n vpaddd %0, %1, %1\n vmovdqa %1, %0"
+                     : "+m"(sums[r][v].raw), "+x"(halves[v].raw)
+                     : "x"(w[kGroupedWords][v].raw));
+      }
     }
   }
-  HWY_UNROLL(4)
-  for (int32 v = 0; v < kVectors; ++v) {
-    asm volatile("vpmaddwd %2, %1, %1\n vpaddd %1, %0, %0"
-                 : "+v"(sums[v].raw), "+v"(halves[v].raw)
-                 : "m"(*w++));
+#elif HWY_TARGET == HWY_AVX3
+  HWY_UNROLL(8)
+  for (int32 r = 0; r < kRows; ++r) {
+    const auto *w = reinterpret_cast<const decltype(Words::raw) *>(panel);
+    // Or GCC keeps each address for the next row, in a register of its own.
+    asm volatile("" : "+r"(w));
+    Words halves[kVectors];
+    HWY_UNROLL(4)
+    for (int32 j = 0; j < kGroupedWords; ++j) {
+      const Words x = hn::Set(Ints(), rows[r][k + j]);
+      HWY_UNROLL(4)
+      for (int32 v = 0; v < kVectors; ++v) {
+        Words pairs;
+        asm volatile("vpmaddubsw %2, %1, %0" : "=v"(pairs.raw) : "v"(x.raw), "m"(*w++));
+        if (j == 0) halves[v] = pairs;
+        if (j > 0) asm volatile("vpaddw %1, %0, %0" : "+v"(halves[v].raw) : "v"(pairs.raw));
+      }
+    }
+    HWY_UNROLL(4)
+    for (int32 v = 0; v < kVectors; ++v) {
+      asm volatile("vpmaddwd %2, %1, %1\n vpaddd %1, %0, %0"
+                   : "+v"(sums[r][v].raw), "+v"(halves[v].raw)
+                   : "m"(*w++));
+    }
   }
 #endif
 }
@@ -105,6 +156,15 @@ HWY_INLINE Words PackBytes(Vec a, Vec b, Vec c, Vec d) {
   const auto order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
   return Words{_mm512_maskz_permutexvar_epi32(0xffff, order,
                                               _mm512_packus_epi16(halves(a, b), halves(c, d)))};
+}
+#elif HWY_TARGET == HWY_AVX2
+HWY_INLINE Words PackBytes(Vec a, Vec b, Vec c, Vec d) {
+  const auto halves = [](Vec first, Vec second) HWY_ATTR {
+    return _mm256_packus_epi16(_mm256_castps_si256(first.raw), _mm256_castps_si256(second.raw)) &
+           _mm256_set1_epi16(0xff);
+  };
+  return Words{_mm256_permutevar8x32_epi32(_mm256_packus_epi16(halves(a, b), halves(c, d)),
+                                           _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
 }
 #endif
 

@@ -6,9 +6,9 @@
 //
 //   words 0 to 2:  a a b b   a a b b   a a b b      word 3:  scale of a, scale of b
 //
-// The six weights `a` are a group, as are the six `b`. A group's scale is the least for which
-// its positive codes add up to 128 at most, and its negative ones likewise. Inputs are at most 255,
-// so no sum can leave 16 bits. Larger groups would need coarser codes.
+// The six weights `a` are a group, as are the six `b`. A group's positive codes add up to 127 at
+// most, and its negative ones likewise. Inputs are at most 255, so no sum can leave 16 bits. Of the
+// smallest scales that allow this, the group takes the one that happens to round it best.
 
 #include <span>
 
@@ -19,9 +19,13 @@ namespace nnetkit::cpu {
 inline constexpr int32 kGroupedWords = 3;
 inline constexpr int32 kGroupedValues = 4 * kGroupedWords;
 
-/// As ConvertWeightRow, for finite weights. A weight is about  the returned scale * its group's
-/// scale * code.
-float GroupWeightRow(std::span<const int32> spans, const float *weights, int32 *words,
-                     std::span<float> code_sums);
+/// What weights of at most 128 in size are best multiplied by before they are grouped: enough for
+/// a fine choice of scales, and little enough for the 32-bit sums of `longest_span` columns.
+float GroupingFactor(int32 longest_span);
+
+/// Writes the words of one span, and replaces each of `weights` by its group's scale * its code.
+/// Meanwhile errors[i] becomes weight i's rounding error, and if `tap_dim` is not 0, weight i takes
+/// its feedback from errors[i - tap_dim].
+void GroupWeights(std::span<float> weights, int32 tap_dim, float *errors, int32 *words);
 
 }  // namespace nnetkit::cpu

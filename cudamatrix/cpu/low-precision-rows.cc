@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "cudamatrix/cpu/targets.h"
 
@@ -19,14 +20,6 @@ namespace {
 
 constexpr hn::ScalableTag<int32> kSigned;
 constexpr hn::ScalableTag<uint32> kBits;
-
-/// Stores the low bits of each lane, as element at.offset of `to` and those after it.
-template <class Small>
-HWY_INLINE void StoreLow(hn::Vec<decltype(kBits)> bits, int64 offset, void *to) {
-  const hn::Rebind<Small, Floats> small;
-  const auto low = hn::TruncateTo(small, bits);
-  std::memcpy(static_cast<char *>(to) + offset * sizeof(Small), &low, kLanes * sizeof(Small));
-}
 
 /// The nearest bfloat16, and in a tie the even one, in the low bits.
 HWY_INLINE hn::Vec<decltype(kBits)> Bf16Bits(Vec x) {
@@ -50,7 +43,7 @@ HWY_INLINE void PieceToBf16([[maybe_unused]] Dot dot, const float *from, int32 c
   ForVectors(done, count, [&](auto at) {
     Vec x = from == nullptr ? Splat(0) : at.Load(from);
     if (kRests) x -= hn::BitCast(Floats(), hn::ShiftLeft<16>(Bf16Bits(x)));
-    StoreLow<uint16_t>(Bf16Bits(x), first + at.offset, to);
+    StoreLow<uint16_t>(hn::BitCast(Floats(), Bf16Bits(x)), first + at.offset, to);
   });
 }
 
@@ -99,13 +92,26 @@ struct Quantizer {
   float zero_point = 0;
 };
 
-/// Also sets the row's scale and offset.
-HWY_INLINE Quantizer ChooseQuantizer(float lowest_code, std::span<const int32> widths,
-                                     const float *const *pieces, ConvertedRow &row) {
+/// Writes a row's evened-out values side by side, and sets the row's scale and offset.
+HWY_INLINE Quantizer EvenOut(const RowsToConvert &rows, size_t r, float lowest_code,
+                             float *values) {
   Range range;
-  for (size_t i = 0; i < widths.size(); ++i) {
-    const float *piece = pieces[i];
-    if (piece != nullptr) ForVectors(0, widths[i], [&](auto at) { range.Add(at.Load(piece)); });
+  const float *factors = rows.factors, *shifts = rows.shifts;
+  for (size_t i = 0; i < rows.widths.size(); ++i) {
+    const float *const piece = rows.pieces[r * rows.widths.size() + i];
+    const int32 width = rows.widths[i];
+    const auto put = [&](Vec value, auto at) HWY_ATTR {
+      range.Add(value);
+      Whole{at.offset}.Store(value, values);
+    };
+    if (piece == nullptr) {
+      ForVectors(0, width, [&](auto at) { put(at.Load(shifts), at); });
+    } else {
+      ForVectors(0, width, [&](auto at) {
+        put(hn::MulAdd(at.Load(piece), at.Load(factors), at.Load(shifts)), at);
+      });
+    }
+    factors += width, shifts += width, values += width;
   }
   // 254 intervals, and one to spare so that 0 can have a whole code.
   const float least = range.Least();
@@ -113,84 +119,64 @@ HWY_INLINE Quantizer ChooseQuantizer(float lowest_code, std::span<const int32> w
   const bool is_usual = scale >= kLeastScale && std::isfinite(scale);
   const float inverse_scale = is_usual ? 1 / scale : 0;
   const float zero_point = (is_usual ? std::ceil(-least * inverse_scale) : 0) + lowest_code;
+  ConvertedRow &row = rows.out[r];
   row.scale = is_usual ? scale : std::isfinite(scale) ? 0 : NAN;
   row.offset = -zero_point * row.scale;
   return {inverse_scale, zero_point};
 }
 
-HWY_INLINE void RowToInt8(Quantizer quantizer, [[maybe_unused]] bool is_unsigned,
-                          std::span<const int32> widths, const float *const *pieces, int32 *words) {
-  const Vec inverse_scale = Splat(quantizer.inverse_scale),
-            zero_point = Splat(kRounder + quantizer.zero_point);
-  for (int64 i = 0, first = 0; i < std::ssize(widths); first += widths[i++]) {
-    const float *const piece = pieces[i];
-    const int64 width = widths[i];
-    int64 done = 0;
-#if HWY_TARGET == HWY_AVX3
-    const auto code = [&](int64 v) HWY_ATTR {
-      return hn::MulAdd(Whole{done + v * kLanes}.Load(piece), inverse_scale, zero_point);
-    };
-    for (; is_unsigned && piece != nullptr && done + 4 * kLanes <= width; done += 4 * kLanes) {
-      const Words bytes = PackBytes(code(0), code(1), code(2), code(3));
-      std::memcpy(reinterpret_cast<char *>(words) + first + done, &bytes, sizeof bytes);
+/// Stores the low byte of each code(at) for `width` values, and for up to four vectors more.
+template <bool kUnsigned>
+HWY_INLINE void StoreCodes(int64 width, int32 *words, const auto &code) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  if constexpr (kUnsigned) {
+    for (int64 i = 0; i < width; i += 4 * kLanes) {
+      const Words bytes = PackBytes(code(Whole{i}), code(Whole{i + kLanes}),
+                                    code(Whole{i + 2 * kLanes}), code(Whole{i + 3 * kLanes}));
+      hn::StoreU(bytes, kSigned, words + i / 4);
     }
-#endif
-    ForVectors(done, width, [&](auto at) {
-      const Vec x = piece == nullptr ? Splat(0) : at.Load(piece);
-      StoreLow<uint8_t>(hn::BitCast(kBits, hn::MulAdd(x, inverse_scale, zero_point)),
-                        first + at.offset, words);
-    });
-  }
-}
-
-HWY_FLATTEN void ConvertInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
-                               std::span<ConvertedRow> rows) {
-  const auto pieces_of = [&](size_t row) { return pieces + row * widths.size(); };
-  if (!IsInt8(dot)) {
-    for (size_t r = 0; r < rows.size(); ++r) RowToBf16(dot, widths, pieces_of(r), 2, rows[r].words);
     return;
   }
-  const bool is_unsigned = dot != Dot::kPortableInt8 && dot != Dot::kNeon;
+#endif
+  for (int64 i = 0; i < width; i += kLanes) StoreLow<uint8>(code(Whole{i}), i, words);
+}
+
+template <bool kUnsigned>
+HWY_INLINE void QuantizeRows(const RowsToConvert &rows) {
+  constexpr float kLowestCode = kUnsigned ? 0 : -128, kMiddleCode = kLowestCode + 128;
+  const int32 width = std::reduce(rows.widths.begin(), rows.widths.end());
+  const auto values_of = [&](size_t r) { return rows.scratch + r % 2 * ScratchForRow(width); };
   // Choosing a scale is a long chain of dependent instructions, which runs while the row before is
-  // converted.
-  Quantizer quantizer;
-  for (size_t r = 0; r <= rows.size(); ++r) {
-    const Quantizer before = quantizer;
-    if (r < rows.size())
-      quantizer = ChooseQuantizer(is_unsigned ? 0 : -128, widths, pieces_of(r), rows[r]);
-    if (r > 0) RowToInt8(before, is_unsigned, widths, pieces_of(r - 1), rows[r - 1].words);
-  }
-}
-
-HWY_INLINE float LargestMagnitude(const float *values, int32 count) {
-  Range range;
-  ForVectors(0, count, [&](auto at) { range.Add(hn::Abs(at.Load(values))); });
-  return range.Greatest();
-}
-
-HWY_FLATTEN float ConvertWeightRow(Dot dot, std::span<const int32> spans, const float *weights,
-                                   int32 *words, std::span<float> code_sums) {
-  int32 depth = 0;
-  for (const int32 span : spans) depth += span;
-  const float scale = IsInt8(dot) ? LargestMagnitude(weights, depth) / 127 : 1;
-  if (!std::isfinite(scale)) return NAN;
-  if (dot == Dot::kPairs) return GroupWeightRow(spans, weights, words, code_sums);
-  const float inverse_scale = scale >= kLeastScale ? 1 / scale : 0;
-  for (size_t s = 0; s < spans.size(); weights += spans[s], words += NumWords(dot, spans[s++])) {
-    if (!IsInt8(dot)) {
-      RowToBf16(dot, spans.subspan(s, 1), &weights, 1, words);
-      continue;
-    }
-    std::fill(words + spans[s] / 4, words + NumWords(dot, spans[s]), 0);
-    Vec sum = Splat(0);
-    ForVectors(0, spans[s], [&](auto at) {
-      const Vec code = hn::MulAdd(at.Load(weights), Splat(inverse_scale), Splat(kRounder));
-      sum += code - Splat(kRounder);
-      StoreLow<uint8_t>(hn::BitCast(kBits, code), at.offset, words);
+  // rounded.
+  Quantizer next;
+  for (size_t r = 0; r <= rows.out.size(); ++r) {
+    const Vec inverse_scale = Splat(next.inverse_scale), zero = Splat(kRounder + next.zero_point);
+    if (r < rows.out.size()) next = EvenOut(rows, r, kLowestCode, values_of(r));
+    if (r == 0) continue;
+    const float *const values = values_of(r - 1);
+    const auto code = [&](Whole at)
+                          HWY_ATTR { return hn::MulAdd(at.Load(values), inverse_scale, zero); };
+    StoreCodes<kUnsigned>(width, rows.out[r - 1].words, code);
+    if (rows.rests.empty()) continue;
+    ConvertedRow &rest = rows.rests[r - 1];
+    rest.scale = rows.out[r - 1].scale * (1.0f / 254);
+    rest.offset = -kMiddleCode * rest.scale;
+    StoreCodes<kUnsigned>(width, rest.words, [&](Whole at) HWY_ATTR {
+      const Vec missed = hn::MulAdd(at.Load(values), inverse_scale, zero - code(at));
+      return hn::MulAdd(missed, Splat(254), Splat(kRounder + kMiddleCode));
     });
-    code_sums[s] = hn::GetLane(hn::SumOfLanes(Floats(), sum));
   }
-  return scale;
+}
+
+HWY_FLATTEN void ConvertRows(Dot dot, const RowsToConvert &rows) {
+  if (dot == Dot::kPortableInt8 || dot == Dot::kNeon) return QuantizeRows<false>(rows);
+  if (IsInt8(dot)) return QuantizeRows<true>(rows);
+  for (size_t r = 0; r < rows.out.size(); ++r)
+    RowToBf16(dot, rows.widths, rows.pieces + r * rows.widths.size(), 2, rows.out[r].words);
+}
+
+HWY_FLATTEN void WeightsToBf16(Dot dot, const float *weights, int32 count, int32 *words) {
+  RowToBf16(dot, {&count, 1}, &weights, 1, words);
 }
 
 }  // namespace
@@ -200,17 +186,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nnetkit::cpu {
 
-HWY_EXPORT(ConvertInputs);
-HWY_EXPORT(ConvertWeightRow);
+HWY_EXPORT(ConvertRows);
+HWY_EXPORT(WeightsToBf16);
 
-void ConvertInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
-                   std::span<ConvertedRow> rows) {
-  HWY_DYNAMIC_DISPATCH(ConvertInputs)(dot, widths, pieces, rows);
+void ConvertRows(Dot dot, const RowsToConvert &rows) {
+  HWY_DYNAMIC_DISPATCH(ConvertRows)(dot, rows);
 }
 
-float ConvertWeightRow(Dot dot, std::span<const int32> spans, const float *weights, int32 *words,
-                       std::span<float> code_sums) {
-  return HWY_DYNAMIC_DISPATCH(ConvertWeightRow)(dot, spans, weights, words, code_sums);
+void WeightsToBf16(Dot dot, const float *weights, int32 count, int32 *words) {
+  HWY_DYNAMIC_DISPATCH(WeightsToBf16)(dot, weights, count, words);
 }
 
 }  // namespace nnetkit::cpu

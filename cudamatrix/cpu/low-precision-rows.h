@@ -34,17 +34,27 @@ struct ConvertedRow {
   float offset = 0;
 };
 
-/// Converts rows of a layer's input. Each is made of pieces of the given widths, whose addresses
-/// stand in `pieces`, one row's after another. Null stands for zeros.
-///
+/// The floats that quantizing a row of `width` values needs. It runs in fours of whole vectors.
+inline int32 ScratchForRow(int32 width) { return (width / 64 + 2) * 64; }
+
+/// Rows of a layer's input. Each is made of pieces of the given widths.
+struct RowsToConvert {
+  std::span<const int32> widths;
+  const float *const *pieces = nullptr;  ///< One row's after another. Null stands for zeros.
+  std::span<ConvertedRow> out;           ///< In the order of their words in memory.
+
+  // The rest is for int8, which quantizes  x * factors + shifts.
+  const float *factors = nullptr;
+  const float *shifts = nullptr;
+  std::span<ConvertedRow> rests;  ///< If not empty, these get the codes of what `out` missed.
+  float *scratch = nullptr;       ///< For two rows.
+};
+
 /// The 8-bit codes of a row span its least and its greatest value, and 0 is exact. If a value is
 /// not finite, the scale is NaN.
-void ConvertInputs(Dot dot, std::span<const int32> widths, const float *const *pieces,
-                   std::span<ConvertedRow> rows);
+void ConvertRows(Dot dot, const RowsToConvert &rows);
 
-/// Converts the weights of one output, with each of `spans` starting at a new word. 8-bit codes
-/// are symmetric about 0: this returns their scale, and puts each span's sum in `code_sums`.
-float ConvertWeightRow(Dot dot, std::span<const int32> spans, const float *weights, int32 *words,
-                       std::span<float> code_sums);
+/// Converts one span of one output's weights.
+void WeightsToBf16(Dot dot, const float *weights, int32 count, int32 *words);
 
 }  // namespace nnetkit::cpu

@@ -33,7 +33,7 @@ class FetchList {
   int32 size_ = 0;
 };
 
-/// One span of one tile.
+/// One pass over one tile.
 struct TileWork {
   const ConvertedRow *rows;
   int32 iterations;  ///< Words; or for Dot::kPairs, groups of them.
@@ -45,12 +45,12 @@ struct TileWork {
 };
 
 /// The micro-kernel:  sums (+)= scale * (codes . weights) + offset * code_sums.
-template <Dot kDot, int32 kVectors>
+template <Dot kDot, int32 kRows, int32 kVectors>
 HWY_NOINLINE void SumTile(const TileWork &work) {
-  Words sums[kTileRows][kVectors];
-  const int32 *rows[kTileRows];
+  Words sums[kRows][kVectors];
+  const int32 *rows[kRows];
   HWY_UNROLL(8)
-  for (int32 r = 0; r < kTileRows; ++r) {
+  for (int32 r = 0; r < kRows; ++r) {
     rows[r] = work.rows[r].words;
     HWY_UNROLL(4)
     for (int32 v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(Ints());
@@ -68,8 +68,8 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
     const float *const *const last = fetch + num_fetches;
     for (int64 k = 0; k < iterations * kGroupedWords; k += kGroupedWords) {
       if (fetch != last) fetch_next();
-      HWY_UNROLL(8)
-      for (int32 r = 0; r < kTileRows; ++r) AddGroups(sums[r], rows[r] + k, weights);
+      PrefetchWeights<kLanes * kVectors *(kGroupedWords + 1)>(weights);
+      AddGroups(sums, rows, k, weights);
       weights += kLanes * kVectors * (kGroupedWords + 1);
     }
   } else {
@@ -85,9 +85,10 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
         HWY_UNROLL(4)
         for (int32 v = 0; v < kVectors; ++v)
           panel_row[v] = hn::BitCast(Ints(), hn::Load(kFloats, weights + v * kLanes));
+        PrefetchWeights<kVectors * kLanes>(weights);
         weights += kVectors * kLanes;
         HWY_UNROLL(8)
-        for (int32 r = 0; r < kTileRows; ++r) {
+        for (int32 r = 0; r < kRows; ++r) {
           const Words x = hn::Set(Ints(), rows[r][k]);
           HWY_UNROLL(4)
           for (int32 v = 0; v < kVectors; ++v)
@@ -105,7 +106,7 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
     code_sums[v] = hn::LoadU(kFloats, work.code_sums + v * kLanes);
   const auto store = [&](bool resume) HWY_ATTR __attribute__((always_inline)) {
     HWY_UNROLL(8)
-    for (int32 r = 0; r < kTileRows; ++r) {
+    for (int32 r = 0; r < kRows; ++r) {
       const Vec scale = Splat(inputs[r].scale), offset = Splat(inputs[r].offset);
       HWY_UNROLL(4)
       for (int32 v = 0; v < kVectors; ++v) {
@@ -123,12 +124,13 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
 
 using TileKernel = void (*)(const TileWork &);
 
+/// For tiles of 2, 4 and 6 rows.
 template <Dot kDot, int32 kVectors = kMaxVectors>
-TileKernel KernelOfWidth(int32 width) {
+std::array<TileKernel, 3> KernelsOfWidth(int32 width) {
   if constexpr (kVectors > 1) {
-    if (width < kVectors * kLanes) return KernelOfWidth<kDot, kVectors - 1>(width);
+    if (width < kVectors * kLanes) return KernelsOfWidth<kDot, kVectors - 1>(width);
   }
-  return SumTile<kDot, kVectors>;
+  return {SumTile<kDot, 2, kVectors>, SumTile<kDot, 4, kVectors>, SumTile<kDot, 6, kVectors>};
 }
 
 HWY_FLATTEN void MultiplyLowPrecisionBlock(const LowPrecisionBlock &block) {
@@ -138,22 +140,24 @@ HWY_FLATTEN void MultiplyLowPrecisionBlock(const LowPrecisionBlock &block) {
   if (IsAmx(weights.dot)) return AmxBlock<Dot::kAmxBf16>(block).Run();
 #endif
   const int32 num_tiles = DivideUp(block.rows.Size(), kTileRows);
-  const int64 num_spans = std::ssize(weights.spans);
+  const int64 num_passes = weights.NumPasses();
   std::span<const float *const> input = block.to_fetch;
   const size_t input_share = DivideUp(std::ssize(input), num_tiles * std::ssize(block.panels));
   HWY_ALIGN float sums[kTileSize];
   FetchList fetch;
   for (const PackedMatrix::Panel &panel : block.panels) {
-    TileKernel kernel = nullptr;
-    WithDot(weights.dot, [&]<Dot kDot>() { kernel = KernelOfWidth<kDot>(panel.width); });
-    const PanelWriter writer(*block.epilogue, panel, block.out);
+    std::array<TileKernel, 3> kernels{};
+    WithDot(weights.dot, [&]<Dot kDot>() { kernels = KernelsOfWidth<kDot>(panel.width); });
+    const PanelWriter writer(*block.epilogue, panel, block.out, weights.offsets.data());
     const PackedMatrix::Panel &next =
         &panel == &block.panels.back() ? block.panels[0] : (&panel)[1];
     const int64 weights_share =
         DivideUp(int64{next.width} * weights.words.Depth(), int64{num_tiles} * kFetchedAtOnce);
     const float *next_weights = weights.words.At(next, 0);
-    for (int32 first = 0; first < block.rows.Size(); first += kTileRows) {
-      const int32 count = std::min(kTileRows, block.rows.Size() - first);
+    for (int32 first = 0, height = 0; first < block.rows.Size(); first += height) {
+      height = RowsOfNextTile(block.rows.Size() - first);
+      const TileKernel kernel = kernels[height / 2 - 1];
+      const int32 count = std::min(height, block.rows.Size() - first);
       PanelWriter::Row rows[kTileRows];
       fetch.Clear();
       for (int32 r = 0; r < count; ++r) {
@@ -168,18 +172,19 @@ HWY_FLATTEN void MultiplyLowPrecisionBlock(const LowPrecisionBlock &block) {
 
       std::span<const float *const> to_fetch = fetch.View();
       const size_t share =
-          num_spans == 1 ? to_fetch.size() : DivideUp(std::ssize(to_fetch), num_spans);
-      for (int32 s = 0, word = 0; s < num_spans; ++s) {
-        const int32 words = NumWords(weights.dot, weights.spans[s]);
+          num_passes == 1 ? to_fetch.size() : DivideUp(std::ssize(to_fetch), num_passes);
+      for (int32 pass = 0; pass < num_passes; ++pass) {
+        const int32 s = weights.SpanOfPass(pass);
+        const int32 words = NumWords(weights.dot, weights.spans[s].width);
         const size_t fetches = std::min({share, to_fetch.size(), static_cast<size_t>(words)});
-        kernel({&block.inputs[int64{s} * num_tiles * kTileRows + first],
+        kernel({&block.inputs[int64{pass} * num_tiles * kTileRows + first],
                 weights.dot == Dot::kPairs ? words / kGroupedWords : words,
-                weights.words.At(panel, word), &weights.code_sums.View()(s, panel.first_col),
-                to_fetch.first(fetches), s > 0, sums});
+                weights.words.At(panel, weights.spans[s].first_word),
+                &weights.code_sums.View()(s, panel.first_col), to_fetch.first(fetches), pass > 0,
+                sums});
         to_fetch = to_fetch.subspan(fetches);
-        word += NumWeightWords(weights.dot, weights.spans[s]);
       }
-      writer.WriteTile(sums, weights.scales.View().data + panel.first_col, {rows, rows + count});
+      writer.WriteTile(sums, weights.scales.data() + panel.first_col, {rows, rows + count});
     }
   }
 }

@@ -14,7 +14,7 @@ inline constexpr int32 kFetchedAtOnce = 64;
 /// Some rows times some panels, over the whole depth.
 struct LowPrecisionBlock {
   IndexRange rows;
-  /// For each span in turn: the rows, filled up to whole tiles. For AMX, the words of each 16
+  /// For each pass in turn: the rows, filled up to whole tiles. For AMX, the words of each 16
   /// follow those of the first of them, at AmxStride.
   std::span<const ConvertedRow> inputs;
   const LowPrecisionWeights *weights = nullptr;

@@ -2,14 +2,66 @@
 
 #include "cudamatrix/cpu/packed-matrix.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <bit>
 
 #include "cudamatrix/cpu/product-tiles.h"
+#include "matrix/error.h"
 #include "matrix/threads.h"
 
 namespace nnetkit::cpu {
+namespace {
 
-PackedMatrix::PackedMatrix(CuConstView b, bool transpose, BaseFloat alpha, int32 most_vectors)
+/// A stream reads all of a model's weights for each few rows. On huge pages, and end to end, they
+/// arrive faster, and fetching ahead runs on from one layer into the next.
+class Slab {
+ public:
+  static constexpr size_t kFewestBytes = size_t{64} << 10U;
+
+  explicit Slab(size_t bytes)
+      : size_(bytes + kHugePage),
+        data_(static_cast<char *>(
+            mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+        used_(-std::bit_cast<uintptr_t>(data_) % kHugePage) {
+    if (data_ == MAP_FAILED) throw OutOfMemory("out of host memory for a model's weights");
+    madvise(data_, size_, MADV_HUGEPAGE);
+  }
+  Slab(const Slab &) = delete;
+  Slab &operator=(const Slab &) = delete;
+  ~Slab() { munmap(data_, size_); }
+
+  /// From the thread's latest slab, which lives as long as any part of it.
+  static std::shared_ptr<BaseFloat> Take(size_t bytes) {
+    thread_local std::weak_ptr<Slab> latest;
+    std::shared_ptr<Slab> slab = latest.lock();
+    if (slab == nullptr || slab->used_ + bytes > slab->size_)
+      latest = slab = std::make_shared<Slab>(std::max(bytes, kUsualBytes));
+    char *const part =
+        slab->data_ + std::exchange(slab->used_, slab->used_ + DivideUp(bytes, kLine) * kLine);
+    return {slab, reinterpret_cast<BaseFloat *>(part)};
+  }
+
+ private:
+  static constexpr size_t kLine = 64, kHugePage = size_t{2} << 20U, kUsualBytes = size_t{32} << 20U;
+
+  size_t size_;
+  char *data_;
+  size_t used_;
+};
+
+std::shared_ptr<BaseFloat> Allocate(int64 count, PackedMatrix::Uses uses) {
+  const size_t bytes = count * sizeof(BaseFloat);
+  if (uses == PackedMatrix::Uses::kMany && bytes >= Slab::kFewestBytes) return Slab::Take(bytes);
+  const auto pooled = std::make_shared<CuVector>(count);
+  return {pooled, pooled->View().data};
+}
+
+}  // namespace
+
+PackedMatrix::PackedMatrix(CuConstView b, bool transpose, BaseFloat alpha, Uses uses,
+                           int32 most_vectors)
     : depth_(transpose ? b.cols : b.rows) {
   // Panels of nearly equal width: 10 vectors as 4, 3, 3, since a narrow one starves the FMA units.
   const TileShape shape = GetTileShape();
@@ -23,12 +75,12 @@ PackedMatrix::PackedMatrix(CuConstView b, bool transpose, BaseFloat alpha, int32
     first_col += vectors * shape.lanes;
     vectors_left -= vectors;
   }
-  values_ = CuVector(int64{first_col} * depth_);
+  values_ = Allocate(int64{first_col} * depth_, uses);
   ParallelFor(std::ssize(panels_), [&](int64 i) {
     const auto [first, width] = panels_[i];
     const int32 count = std::min(width, cols - first);
     PackPanel(transpose ? b.RowRange(first, count) : b.ColRange(first, count), transpose, alpha,
-              {values_.View().data + int64{first} * depth_, depth_, width, width});
+              {values_.get() + int64{first} * depth_, depth_, width, width});
   });
 }
 

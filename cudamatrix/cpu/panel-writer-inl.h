@@ -25,10 +25,27 @@ inline constexpr int64 kCacheLine = 64 / sizeof(float);
 
 HWY_INLINE void PrefetchToLevel2(const float *address) { __builtin_prefetch(address, 0, 2); }
 
+/// Asks for the weights a little further on in their panel. A product of few rows reads each weight
+/// only once or twice, and would otherwise wait for it: the processor's own fetching stops at
+/// pages.
+template <int64 kCount>
+HWY_INLINE void PrefetchWeights(const float *weights) {
+  constexpr int64 kAhead = 768;
+  HWY_UNROLL(16)
+  for (int64 c = 0; c < kCount; c += kCacheLine) __builtin_prefetch(weights + kAhead + c, 0, 3);
+}
+
+/// The rows of the next tile, when `left` rows remain: 2, 4 or 6, and as even as can be. So 7 rows
+/// cost as much as 8, and not as 12.
+inline int32 RowsOfNextTile(int32 left) {
+  return left > 2 * kTileRows + 2 ? kTileRows : 2 * DivideUp(left, 2 * DivideUp(left, kTileRows));
+}
+
 /// Applies the epilogue to one panel's columns of the output.
 class PanelWriter {
  public:
-  PanelWriter(const cu::Epilogue &epilogue, const PackedMatrix::Panel &panel, CuView out)
+  PanelWriter(const cu::Epilogue &epilogue, const PackedMatrix::Panel &panel, CuView out,
+              const float *more_bias = nullptr)
       : addend_(epilogue.addend),
         addend_scale_(epilogue.addend_scale),
         floor_(epilogue.relu ? 0 : -INFINITY),
@@ -36,6 +53,8 @@ class PanelWriter {
         width_(std::min(panel.width, out.cols - panel.first_col)),
         out_(out) {
     Take(epilogue.bias, 0, bias_);
+    for (int32 c = 0; more_bias != nullptr && c < width_; ++c)
+      bias_[c] += more_bias[first_col_ + c];
     Take(epilogue.scale, 1, scale_);
     Take(epilogue.offset, 0, offset_);
   }

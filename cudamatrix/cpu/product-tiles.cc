@@ -112,13 +112,13 @@ struct TileWork {
 };
 
 /// The micro-kernel:  sums (+)= rows * weights. With several taps, it also makes work.at_point.
-template <int32 kVectors, int32 kTaps>
+template <int32 kRows, int32 kVectors, int32 kTaps, bool kFetchesNear>
 HWY_NOINLINE void SumTile(const TileWork &work) {
   constexpr int64 kWidth = kVectors * kLanes;
   float *const tile = work.sums;
-  Vec sums[kTileRows][kVectors];
+  Vec sums[kRows][kVectors];
   HWY_UNROLL(32)
-  for (int32 i = 0; i < kTileRows * kVectors; ++i) {
+  for (int32 i = 0; i < kRows * kVectors; ++i) {
     const float *from = tile + i / kVectors * kMaxWidth + i % kVectors * kLanes;
     sums[i / kVectors][i % kVectors] = work.resume ? hn::Load(kFloats, from) : hn::Zero(kFloats);
   }
@@ -131,14 +131,15 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
   const float *upcoming = work.upcoming;
   for (const Segment &segment : work.segments) {
     if (kTaps > 1 || at_point == nullptr) weights = work.weights + segment.first_weight * kWidth;
-    const float *rows[kTileRows];
+    const float *rows[kRows];
     HWY_UNROLL(8)
-    for (int32 r = 0; r < kTileRows; ++r) rows[r] = segment.rows[work.first_row + r];
+    for (int32 r = 0; r < kRows; ++r) rows[r] = segment.rows[work.first_row + r];
     const int64 end = segment.depth * depth_stride;
     HWY_UNROLL(4)
     for (int64 k = 0; k != end; k += depth_stride) {
       PrefetchToLevel2(upcoming);
       upcoming += upcoming_stride;
+      if (kFetchesNear) PrefetchWeights<kWidth>(weights);
       Vec panel_row[kVectors];
       HWY_UNROLL(4)
       for (int32 v = 0; v < kVectors; ++v) {
@@ -153,7 +154,7 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
       weights += kWidth;
       if (kTaps > 1) at_point += kWidth;
       HWY_UNROLL(8)
-      for (int32 r = 0; r < kTileRows; ++r) {
+      for (int32 r = 0; r < kRows; ++r) {
         const Vec x = Splat(rows[r][k]);
         HWY_UNROLL(4)
         for (int32 v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, panel_row[v], sums[r][v]);
@@ -161,18 +162,20 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
     }
   }
   HWY_UNROLL(32)
-  for (int32 i = 0; i < kTileRows * kVectors; ++i) {
+  for (int32 i = 0; i < kRows * kVectors; ++i) {
     float *to = tile + i / kVectors * kMaxWidth + i % kVectors * kLanes;
     hn::Store(sums[i / kVectors][i % kVectors], kFloats, to);
   }
 }
 
-template <int32 kTaps, int32 kVectors = kMaxVectors>
+template <int32 kTaps, int32 kRows = kTileRows, bool kFetchesNear = false,
+          int32 kVectors = kMaxVectors>
 HWY_INLINE void SumTileOfWidth(int32 width, const TileWork &work) {
   if constexpr (kVectors > 1) {
-    if (width < kVectors * kLanes) return SumTileOfWidth<kTaps, kVectors - 1>(width, work);
+    if (width < kVectors * kLanes)
+      return SumTileOfWidth<kTaps, kRows, kFetchesNear, kVectors - 1>(width, work);
   }
-  SumTile<kVectors, kTaps>(work);
+  SumTile<kRows, kVectors, kTaps, kFetchesNear>(work);
 }
 
 /// Sums a tile at each of Winograd's points. `work` is that of the direct form.
@@ -233,9 +236,9 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
   for (const PackedMatrix::Panel &panel : block.panels) {
     const PanelWriter writer(*block.epilogue, panel, block.out);
     const int64 stride = std::min<int64>(DivideUp(panel.width, num_tiles), kCacheLine);
-    for (int32 tile = 0; tile < num_tiles; ++tile) {
-      const int32 first = tile * kTileRows;
-      const int32 to_write = block.finish ? std::min(kTileRows, block.num_rows - first) : 0;
+    for (int32 tile = 0, first = 0, height = 0; tile < num_tiles; ++tile, first += height) {
+      height = kTaps == 1 ? RowsOfNextTile(block.num_rows - first) : kTileRows;
+      const int32 to_write = block.finish ? std::min(height, block.num_rows - first) : 0;
       PanelWriter::Row rows[kTileRows * kOutputs];
       for (int32 i = 0; i < to_write * kOutputs; ++i) {
         const int32 at = (block.first_row + first) * kOutputs + i;
@@ -249,10 +252,16 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
                              stride,
                              block.resume,
                              sums};
-      if constexpr (kTaps == 1) {
-        SumTileOfWidth<1>(panel.width, work);
-      } else {
+      if constexpr (kTaps > 1) {
         SumTileAtPoints<kTaps>(block, panel.width, work);
+      } else if (height == 2) {
+        SumTileOfWidth<1, 2, true>(panel.width, work);
+      } else if (height == 4) {
+        SumTileOfWidth<1, 4, true>(panel.width, work);
+      } else if (tile == 0) {
+        SumTileOfWidth<1, kTileRows, true>(panel.width, work);
+      } else {
+        SumTileOfWidth<1>(panel.width, work);
       }
       for (int64 r = 0; r < to_write; ++r)
         WriteGroup<kTaps>(writer, sums + r * kMaxWidth, rows + r * kOutputs);

@@ -25,7 +25,8 @@ constexpr int32 kFewestSplitOutputs = 256;
 
 struct PackedWeights final : cu::PreparedWeights {
   explicit PackedWeights(CuConstView weights)
-      : PreparedWeights(CuMatrix::ShapeOnly(weights.rows, weights.cols)), packed(weights, true) {}
+      : PreparedWeights(CuMatrix::ShapeOnly(weights.rows, weights.cols)),
+        packed(weights, true, 1, PackedMatrix::Uses::kMany) {}
 
   PackedMatrix packed;
   /// Winograd's last bits depend on a row's neighbours, and a later rounding would magnify that.
@@ -94,16 +95,29 @@ void Run(const cu::MatMul &matmul) {
 std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights,
                                                     std::span<const int32> spans) {
   const Precision precision = ActiveDevice().precision;
-  const auto fits = [](int32 span) { return span > 0 && span <= kLongestSpan; };
-  if (precision != Precision::kFp32 && !spans.empty() &&
-      std::all_of(spans.begin(), spans.end(), fits))
+  if (precision == Precision::kInt8 && !spans.empty()) {
+    std::vector<IndexRange> columns;
+    for (int32 first = 0; const int32 width : spans) columns.push_back({first, first += width});
+    return cu::PrepareWeights(Quantize(HostMirror(weights).View()), columns);
+  }
+  if (precision != Precision::kFp32 && !spans.empty())
     return std::make_unique<LowPrecisionWeights>(weights, spans, ChosenDot(precision));
   // Three products on AMX cost less than one in float32, if many outputs share each conversion.
-  if (precision != Precision::kFp32 && IsAmx(ChosenDot(precision)) && fits(weights.cols) &&
-      weights.rows >= kFewestSplitOutputs)
+  if (precision != Precision::kFp32 && IsAmx(ChosenDot(precision)) && weights.cols > 0 &&
+      weights.cols <= cu::kLongestSpan && weights.rows >= kFewestSplitOutputs)
     return std::make_unique<LowPrecisionWeights>(weights, std::span(&weights.cols, 1),
                                                  Dot::kAmxSplit);
   return std::make_unique<PackedWeights>(weights);
 }
 
 }  // namespace nnetkit::cpu
+
+namespace nnetkit::cu {
+
+std::unique_ptr<PreparedWeights> PrepareWeights(const QuantizedWeights &weights,
+                                                std::span<const IndexRange> spans) {
+  return std::make_unique<cpu::LowPrecisionWeights>(weights, spans,
+                                                    cpu::ChosenDot(Precision::kInt8));
+}
+
+}  // namespace nnetkit::cu

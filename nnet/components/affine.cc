@@ -45,9 +45,13 @@ void WeightedComponent::Widen() {
   if (stored_) weights_ = std::exchange(stored_, std::nullopt)->Widened();
 }
 
+void WeightedComponent::DropWeights() {
+  weights_ = CuMatrix::ShapeOnly(weights_.NumRows(), weights_.NumCols());
+  stored_.reset();
+}
+
 void WeightedComponent::ListWeights(Fields &fields, std::string_view name, std::string_view token) {
-  if (fields.Writer() != nullptr && storage_ != Storage::kFloat32)
-    return StoredWeights(HostMirror(weights_).View(), storage_).Write(*fields.Writer());
+  if (fields.Writer() != nullptr && stored_) return stored_->Write(*fields.Writer());
   if (fields.Reader() != nullptr && (stored_ = StoredWeights::ReadIfNext(*fields.Reader()))) {
     weights_ = CuMatrix::ShapeOnly(stored_->NumRows(), stored_->NumCols());
     if (!keeps_stored_) Widen();

@@ -42,8 +42,10 @@ class WeightedComponent : public ComponentBase {
   /// How Map() slides over the taps, if the component is a convolution.
   virtual std::optional<Convolution> AsConvolution() const { return std::nullopt; }
 
-  /// The form in which Write gives the weights.
-  void SetStorage(Storage storage) { storage_ = storage; }
+  /// Gives the form in which Write, and an Engine, take the weights from now on; nothing for
+  /// floats.
+  void Store(std::optional<StoredWeights> stored) { stored_ = std::move(stored); }
+  const StoredWeights *Stored() const { return stored_ ? &*stored_ : nullptr; }
 
   // For a model that is being prepared for inference, so that it never holds all weights twice.
 
@@ -52,9 +54,10 @@ class WeightedComponent : public ComponentBase {
   void KeepStoredForm() { keeps_stored_ = true; }
   void Widen();
   /// For when the weights have been taken over. Only their shape remains.
-  void DropWeights() { weights_ = CuMatrix::ShapeOnly(weights_.NumRows(), weights_.NumCols()); }
-  /// For a component that the planner cannot see into: prepares the product within it.
-  virtual void PrepareOwnProduct() {}
+  void DropWeights();
+  /// For a component that the planner cannot see into: where it keeps the prepared weights of the
+  /// product within it.
+  virtual std::shared_ptr<const cu::PreparedWeights> *OwnProductWeights() { return nullptr; }
 
  protected:
   void ListWeights(Fields &fields, std::string_view name, std::string_view token);
@@ -70,7 +73,6 @@ class WeightedComponent : public ComponentBase {
   CuVector bias_;
 
  private:
-  Storage storage_ = Storage::kFloat32;
   bool keeps_stored_ = false;
   std::optional<StoredWeights> stored_;
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "nnet/components/common.h"
+#include "nnet/components/measures-input.h"
 
 namespace nnetkit {
 namespace {
@@ -67,7 +68,7 @@ void SumOverPeers(const Peers &peers, CuMatrix &values) {
   Upload(host, values);
 }
 
-class ChannelNormComponent : public SameDimComponent {
+class ChannelNormComponent : public SameDimComponent, public MeasuresInput {
  public:
   void Propagate(const PropagateArgs &args) const final {
     if (!UsesBatch(args.training)) return Normalize(Stored(), ScaleOf(Stored()), args);
@@ -118,6 +119,11 @@ class ChannelNormComponent : public SameDimComponent {
     offset.resize(scale.size());
     for (size_t c = 0; c < mean.size(); ++c) offset[c] = std::fma(-mean[c], scale[c], offset[c]);
     return ColumnMap{PerColumn(Layout(), scale, dim_), PerColumn(Layout(), offset, dim_)};
+  }
+
+  ColumnMoments InputMoments() const final {
+    return {PerColumn(Layout(), stored_.mean.ToHost(), dim_),
+            PerColumn(Layout(), stored_.variance.ToHost(), dim_)};
   }
 
   void Add(BaseFloat alpha, const Component &other) override {

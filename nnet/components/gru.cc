@@ -132,10 +132,7 @@ class GruNonlinearityComponent final
 
   int32 InputDim() const override { return 3 * cells_ + (IsProjected() ? 2 : 1) * recurrent_dim_; }
 
-  void PrepareOwnProduct() override {
-    prepared_ = cu::PrepareWeights(weights_, {&recurrent_dim_, 1});
-    DropWeights();
-  }
+  std::shared_ptr<const cu::PreparedWeights> *OwnProductWeights() override { return &prepared_; }
 
  private:
   void ListFields(Fields &fields) override {

@@ -25,7 +25,7 @@ void Append(Trailer trailer, std::vector<uint8> &bytes) {
   std::memcpy(&bytes[bytes.size() - sizeof trailer], &trailer, sizeof trailer);
 }
 
-std::vector<uint8> Quantize(ConstMatrixView values) {
+std::vector<uint8> QuantizeRows(ConstMatrixView values) {
   std::vector<uint8> bytes;
   bytes.reserve(int64{values.rows} * RowBytes(values.cols));
   for (int32 r = 0; r < values.rows; ++r) {
@@ -62,7 +62,7 @@ std::vector<uint8> ReadText(TokenReader &reader, int32 rows, int32 cols) {
 }  // namespace
 
 QuantizedTable::QuantizedTable(ConstMatrixView values)
-    : QuantizedTable(values.rows, values.cols, Quantize(values)) {}
+    : QuantizedTable(values.rows, values.cols, QuantizeRows(values)) {}
 
 QuantizedTable QuantizedTable::Read(TokenReader &reader, int32 rows, int32 cols) {
   const int64 size = int64{rows} * RowBytes(cols);

@@ -5,36 +5,35 @@
 #include <optional>
 #include <vector>
 
-#include "cudamatrix/cu-matrix.h"
+#include "cudamatrix/quantize.h"
 
 namespace nnetkit {
 
 class TokenReader;
 class TokenWriter;
 
-enum class Storage { kFloat32, kFloat16, kInt8 };
-
 class StoredWeights {
  public:
-  /// Throws if a weight does not fit. `storage` is kFloat16 or kInt8.
-  StoredWeights(ConstMatrixView weights, Storage storage);
+  // Both throw if a weight is not finite.
+  static StoredWeights InInt8(ConstMatrixView weights, const ExpectedInput &input);
+  static StoredWeights InFloat16(ConstMatrixView weights);
 
   /// Nothing, if the next token is not that of 8-bit or 16-bit weights.
   static std::optional<StoredWeights> ReadIfNext(TokenReader &reader);
   void Write(TokenWriter &writer) const;
 
-  int32 NumRows() const { return rows_; }
-  int32 NumCols() const { return cols_; }
+  int32 NumRows() const { return weights_.rows; }
+  int32 NumCols() const { return weights_.cols; }
+  /// Null for float16.
+  const QuantizedWeights *Quantized() const { return halves_.empty() ? &weights_ : nullptr; }
   CuMatrix Widened() const;
 
  private:
   StoredWeights() = default;
+  void Read(TokenReader &reader, bool is_int8, bool is_format_2);
 
-  int32 rows_ = 0;
-  int32 cols_ = 0;
-  // Either weight(r, c) = scales[r] * codes[r * cols + c], or the weights are IEEE half floats.
-  Vector scales_;
-  std::vector<int8_t> codes_;
+  /// In float16 only the shape and the scales are used, and `halves_` take the place of the codes.
+  QuantizedWeights weights_;
   std::vector<uint16_t> halves_;
 };
 

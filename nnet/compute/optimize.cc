@@ -273,9 +273,10 @@ Graph TrainingGraph(const Nnet &nnet, const GraphEnds &ends) {
 }
 
 void OptimizeForInference(Graph &graph, Nnet *spent) {
+  const LayerInputs inputs = InputsToPrepareFor(graph, spent);
   RunPasses(graph, {SimplifyIdentities, SkipCopies, FuseComponents, LowerProducts, HoistFromLoops,
                     FuseEpilogues, ShareRepeatedEdges});
-  PrepareProducts(graph, spent);
+  PrepareProducts(graph, inputs, spent);
 }
 
 }  // namespace nnetkit

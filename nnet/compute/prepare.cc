@@ -1,110 +1,146 @@
+// Chooses each product's precision and spans, and has the back end pack its weights.
+
 #include "nnet/compute/prepare.h"
 
 #include <malloc.h>
 
-#include <numeric>
-#include <set>
-
+#include "cudamatrix/active-device.h"
 #include "nnet/components/affine.h"
 #include "nnet/nnet.h"
 
 namespace nnetkit {
 namespace {
 
-/// With fewer columns to a scale, a narrow product spends more on scales than it saves.
-constexpr int32 kShortestSpan = 16;
 constexpr int64 kWeightsPerTrim = 1 << 20;
 
 WeightedComponent *WeightedAt(Nnet *nnet, int32 index) {
   return nnet == nullptr ? nullptr : dynamic_cast<WeightedComponent *>(&nnet->GetComponent(index));
 }
 
-std::span<const Part> TapsOf(const Step &step) {
-  return std::span(step.parts).first(step.As<op::Product>()->weight_columns.size());
+/// Null unless the component is a layer that is stored in int8.
+const QuantizedWeights *StoredCodes(const Component &component) {
+  const auto *layer = dynamic_cast<const WeightedComponent *>(&component);
+  return layer != nullptr && layer->Stored() != nullptr ? layer->Stored()->Quantized() : nullptr;
 }
 
-const Read &ReadOf(const Part &tap) {
-  const Read *only = nullptr;
-  ForEachRead(tap.expr, [&](const Read &read) { only = &read; });
-  return *only;
-}
+bool InInt8() { return ActiveDevice().precision == Precision::kInt8; }
 
-/// See cu::PrepareWeights. None for a product that stays in float32, as one of raw features does:
-/// their columns differ too much in size to share a scale.
-std::vector<int32> SpansOf(const Step &step, const std::vector<bool> &raw) {
+/// The columns of the layer's weights that the product uses, in spans that share a scale.
+std::vector<IndexRange> SpansOf(const Step &step) {
   const op::Product &product = *step.As<op::Product>();
-  std::vector<int32> spans;
-  const Read *previous = nullptr;
-  for (const Part &tap : TapsOf(step)) {
-    const Read &read = ReadOf(tap);
-    if (raw[read.step]) return {};
-    // Each span costs something for every output. So where those are the many, frames of one
-    // source share a scale, though each is then converted once for each tap.
-    const bool joins = previous != nullptr && previous->step == read.step &&
-                       previous->col == read.col && step.dim >= 2 * tap.dim;
-    (joins ? spans.back() : spans.emplace_back()) += tap.dim;
-    previous = &read;
+  std::vector<IndexRange> spans;
+  if (product.convolution) {
+    const int32 depth = MapOf(product).weights.cols, width = depth / product.convolution->NumTaps();
+    for (int32 first = 0; first < depth; first += width) spans.push_back({first, first + width});
+    return spans;
   }
-  const int32 depth =
-      product.convolution ? MapOf(product).weights.cols : std::reduce(spans.begin(), spans.end());
-  if (product.convolution)
-    spans.assign(product.convolution->NumTaps(), depth / product.convolution->NumTaps());
-  if (depth < kShortestSpan * std::ssize(spans)) spans.clear();
+  for (size_t t = 0; t < product.weight_columns.size(); ++t) {
+    const int32 first = product.weight_columns[t];
+    if (t == 0 || spans.back().end != first ||
+        !SharesScale(step.parts[t - 1], step.parts[t], step.dim))
+      spans.push_back({first, first});
+    spans.back().end += step.parts[t].dim;
+  }
   return spans;
 }
 
-std::unique_ptr<cu::PreparedWeights> Prepare(const Step &step, std::span<const int32> spans) {
-  const op::Product &product = *step.As<op::Product>();
-  const CuConstView all = MapOf(product).weights;
-  const int32 depth = step.InputDim() - (product.has_addend ? step.dim : 0);
-  if (product.convolution || depth == all.cols) return cu::PrepareWeights(all, spans);
-  CuMatrix some(all.rows, depth, Init::kUndefined);
-  for (int32 t = 0, to = 0; to < depth; to += step.parts[t++].dim) {
-    CopyScaled(1, all.ColRange(product.weight_columns[t], step.parts[t].dim),
-               some.View().ColRange(to, step.parts[t].dim));
+/// In float32, or if `may_round`, in the active precision.
+std::unique_ptr<cu::PreparedWeights> PrepareFloats(CuConstView all,
+                                                   std::span<const IndexRange> spans,
+                                                   bool may_round) {
+  std::vector<int32> widths;
+  int32 depth = 0;
+  for (const IndexRange span : spans) {
+    if (may_round) widths.push_back(span.Size());
+    depth += span.Size();
   }
-  return cu::PrepareWeights(some, spans);
+  if (depth == all.cols) return cu::PrepareWeights(all, widths);
+  CuMatrix some(all.rows, depth, Init::kUndefined);
+  for (int32 to = 0; const IndexRange span : spans) {
+    CopyScaled(1, all.ColRange(span.begin, span.Size()), some.View().ColRange(to, span.Size()));
+    to += span.Size();
+  }
+  return cu::PrepareWeights(some, widths);
+}
+
+/// A product that is waiting for its weights.
+struct User {
+  std::vector<IndexRange> spans;
+  std::shared_ptr<const cu::PreparedWeights> *weights;
+};
+
+/// The products of one component.
+struct Layer {
+  const Component *component = nullptr;
+  std::vector<User> users;
+};
+
+LinearMap MapOf(const Component &component) {
+  const auto *weighted = dynamic_cast<const WeightedComponent *>(&component);
+  return weighted != nullptr ? weighted->Map() : component.AsLinearMap().value();
+}
+
+/// `spent` is the layer's component, or null if the network is not to be changed.
+void PrepareLayer(const Layer &layer, const LayerInput &input, WeightedComponent *spent) {
+  const bool in_int8 = InInt8() && input.suits_low_precision;
+  const QuantizedWeights *codes = in_int8 ? StoredCodes(*layer.component) : nullptr;
+  if (codes == nullptr && spent != nullptr) spent->Widen();
+  const CuConstView floats = MapOf(*layer.component).weights;
+  QuantizedWeights fresh;
+  if (codes == nullptr && in_int8)
+    codes = &(fresh = Quantize(HostMirror(floats).View(), input.expected));
+  for (const User &user : layer.users) {
+    const User &first = *std::ranges::find(layer.users, user.spans, &User::spans);
+    if (&first != &user) {
+      *user.weights = *first.weights;
+    } else {
+      *user.weights = in_int8 ? cu::PrepareWeights(*codes, user.spans)
+                              : PrepareFloats(floats, user.spans, input.suits_low_precision);
+    }
+  }
+}
+
+bool StoresCodes(const Nnet &nnet) {
+  for (int32 c = 0; c < nnet.NumComponents(); ++c) {
+    if (StoredCodes(nnet.GetComponent(c)) != nullptr) return true;
+  }
+  return false;
 }
 
 }  // namespace
 
-std::vector<bool> FindRawFeatures(const Graph &graph) {
-  std::vector<bool> raw(graph.steps.size());
-  for (int32 s = 0; s < graph.NumSteps(); ++s) {
-    raw[s] = graph.steps[s].Is<op::Features>();
-    if (graph.steps[s].Is<op::Copy>())
-      ForEachRead(graph.steps[s], [&](const Read &read) { raw[s] = raw[s] || raw[read.step]; });
+LinearMap MapOf(const op::Product &product) { return MapOf(*product.layer); }
+
+LayerInputs InputsToPrepareFor(const Graph &graph, const Nnet *spent) {
+  const bool stores_codes = InInt8() && spent != nullptr && StoresCodes(*spent);
+  LayerInputs inputs;
+  AddLayerInputs(graph, InInt8() && !stores_codes, inputs);
+  for (auto &[index, input] : inputs) {
+    if (stores_codes && StoredCodes(spent->GetComponent(index)) == nullptr)
+      input.suits_low_precision = false;
   }
-  return raw;
+  return inputs;
 }
 
-LinearMap MapOf(const op::Product &product) {
-  if (!product.convolution) return product.layer->AsLinearMap().value();
-  return dynamic_cast<const WeightedComponent &>(*product.layer).Map();
-}
-
-void PrepareProducts(Graph &graph, Nnet *spent) {
-  const std::vector<bool> raw = FindRawFeatures(graph);
-  std::map<int32, std::vector<Step *>> users;
+void PrepareProducts(Graph &graph, const LayerInputs &inputs, Nnet *spent) {
+  std::map<int32, Layer> layers;
   for (Step &step : graph.steps) {
-    if (const auto *product = step.As<op::Product>()) users[product->index].push_back(&step);
-  }
-  for (int64 spent_weights = 0; const auto &[index, steps] : users) {
-    WeightedComponent *const layer = WeightedAt(spent, index);
-    if (layer != nullptr) layer->Widen();
-    std::map<std::array<std::vector<int32>, 3>, std::shared_ptr<const cu::PreparedWeights>> made;
-    for (Step *step : steps) {
-      op::Product &product = *step->As<op::Product>();
-      const std::vector<int32> spans = SpansOf(*step, raw);
-      std::vector<int32> widths;
-      for (const Part &tap : TapsOf(*step)) widths.push_back(tap.dim);
-      auto &weights = made[{product.weight_columns, widths, spans}];
-      if (weights == nullptr) weights = Prepare(*step, spans);
-      product.weights = weights;
+    const int32 called = step.ComponentIndex();
+    if (auto *product = step.As<op::Product>()) {
+      layers[product->index].component = product->layer;
+      layers[product->index].users.push_back({SpansOf(step), &product->weights});
+    } else if (WeightedComponent *owner = called < 0 ? nullptr : WeightedAt(spent, called);
+               owner != nullptr && owner->OwnProductWeights() != nullptr) {
+      layers[called] = {owner, {{{{0, owner->Map().weights.cols}}, owner->OwnProductWeights()}}};
     }
-    if (layer == nullptr) continue;
-    spent_weights += layer->Map().weights.Size();
-    layer->DropWeights();
+  }
+  for (int64 spent_weights = 0; const auto &[index, layer] : layers) {
+    WeightedComponent *const component = WeightedAt(spent, index);
+    // A program's own type of layer has no entry.
+    PrepareLayer(layer, inputs.contains(index) ? inputs.at(index) : LayerInput{false}, component);
+    if (component == nullptr) continue;
+    spent_weights += component->Map().weights.Size();
+    component->DropWeights();
     // Stored weights were read into the heap, which would keep their pages beside the packed ones.
     if (spent_weights >= kWeightsPerTrim) {
       malloc_trim(0);
@@ -114,15 +150,9 @@ void PrepareProducts(Graph &graph, Nnet *spent) {
 }
 
 void PrepareCalls(const Graph &graph, Nnet &spent) {
-  std::set<int32> called;
   for (const Step &step : graph.steps) {
-    if (step.ComponentIndex() >= 0) called.insert(step.ComponentIndex());
-  }
-  for (const int32 index : called) {
-    WeightedComponent *const layer = WeightedAt(&spent, index);
-    if (layer == nullptr) continue;
-    layer->Widen();
-    layer->PrepareOwnProduct();
+    if (step.ComponentIndex() < 0) continue;
+    if (WeightedComponent *layer = WeightedAt(&spent, step.ComponentIndex())) layer->Widen();
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include "nnet/model-weights.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -11,44 +13,49 @@
 #include "matrix/error.h"
 #include "matrix/text.h"
 #include "nnet/components/affine.h"
-#include "nnet/compute/prepare.h"
+#include "nnet/compute/layer-inputs.h"
 #include "nnet/model/model-file.h"
 
 namespace nnetkit {
 namespace {
 
-Storage ParseStorage(std::string_view form) {
-  if (form == "int8") return Storage::kInt8;
-  if (form == "float16") return Storage::kFloat16;
-  if (form == "float32") return Storage::kFloat32;
-  Fail("--store must be int8, float16 or float32, got {}", Quoted(form));
-}
-
-std::set<int32> ReadersOfFeatures(const Nnet &nnet) {
-  std::set<int32> readers;
-  for (const Node &node : nnet.Nodes()) {
-    if (node.kind != Node::Kind::kOutput) continue;
-    const Graph graph = BuildGraph(nnet, {{node.name}});
-    const std::vector<bool> raw = FindRawFeatures(graph);
-    for (const Step &step : graph.steps) {
-      ForEachRead(step, [&](const Read &read) {
-        if (raw[read.step]) readers.insert(step.ComponentIndex());
-      });
+std::set<int32> ComponentsMatching(std::string_view patterns, const Nnet &nnet) {
+  std::set<int32> matching;
+  for (const std::string_view pattern : Split(patterns, ",")) {
+    bool found = false;
+    for (int32 c = 0; c < nnet.NumComponents(); ++c) {
+      if (fnmatch(std::string(pattern).c_str(), nnet.ComponentName(c).c_str(), 0) != 0) continue;
+      matching.insert(c);
+      found = true;
     }
+    if (!found) Fail("--float-layers: no component matches {}", Quoted(pattern));
   }
-  return readers;
+  return matching;
 }
 
 }  // namespace
 
-void SetStorage(std::string_view form, Nnet &nnet) {
-  const Storage storage = ParseStorage(form);
-  const std::set<int32> wider =
-      storage == Storage::kInt8 ? ReadersOfFeatures(nnet) : std::set<int32>();
+void SetStorage(std::string_view form, std::string_view float_layers, Nnet &nnet) {
+  if (form != "int8" && form != "float16" && form != "float32")
+    Fail("--store must be int8, float16 or float32, got {}", Quoted(form));
+  const std::set<int32> spared = ComponentsMatching(float_layers, nnet);
+  LayerInputs inputs;
+  for (const Node &node : nnet.Nodes()) {
+    if (form == "int8" && node.kind == Node::Kind::kOutput)
+      AddLayerInputs(BuildGraph(nnet, {{node.name}}), true, inputs);
+  }
   for (int32 c = 0; c < nnet.NumComponents(); ++c) {
+    const bool is_float = form == "float32" || spared.contains(c) || !inputs[c].suits_low_precision;
     for (Component *leaf : Leaves(nnet.GetComponent(c))) {
-      if (auto *weighted = dynamic_cast<WeightedComponent *>(leaf))
-        weighted->SetStorage(wider.contains(c) ? Storage::kFloat16 : storage);
+      auto *const layer = dynamic_cast<WeightedComponent *>(leaf);
+      if (layer == nullptr) continue;
+      layer->Store(std::nullopt);
+      if (is_float) continue;
+      const HostMirror weights(layer->Map().weights);
+      layer->Store(InContext("component " + Quoted(nnet.ComponentName(c)), [&] {
+        return form == "int8" ? StoredWeights::InInt8(weights.View(), inputs[c].expected)
+                              : StoredWeights::InFloat16(weights.View());
+      }));
     }
   }
 }

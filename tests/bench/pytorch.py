@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
-"""Time PyTorch and ONNX Runtime on what `make bench` times, by the same method."""
+"""Time PyTorch on what `make bench` times, by the same method."""
 
 import argparse
-import io
 import math
 import statistics
 import time
@@ -181,21 +180,6 @@ def time_networks(device: str, batch: int, precision: str) -> None:
         print(f"  {name:36} {batch * FRAMES / taken:12.0f} frames/s", flush=True)
 
 
-def time_onnx_runtime(threads: int) -> None:
-    """Print a table of ONNX Runtime's forward passes, on PyTorch's exports."""
-    import onnxruntime
-
-    print(f"\nONNX Runtime {onnxruntime.__version__} on 1 x {FRAMES} frames")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    for name, network, context in networks():
-        x, exported = torch.randn(1, FEATURES, FRAMES + context), io.BytesIO()
-        torch.onnx.export(network.eval(), (x,), exported, input_names=["x"], dynamo=False)
-        session = onnxruntime.InferenceSession(exported.getvalue(), options)
-        taken = seconds("cpu", partial(session.run, None, {"x": x.numpy()}))
-        print(f"  {name:36} {FRAMES / taken:12.0f} frames/s", flush=True)
-
-
 def train(network: nn.Module, optimizer: torch.optim.Optimizer, x: Tensor) -> None:
     """Take one step."""
     optimizer.zero_grad()
@@ -220,7 +204,6 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--num-threads", type=int, default=1)
     parser.add_argument("--only", choices=["operators", "networks", "training"])
-    parser.add_argument("--onnx-runtime", action="store_true", help="time it too, on the CPU")
     args = parser.parse_args()
     gpu = args.device == "cuda"
     torch.set_num_threads(args.num_threads)
@@ -232,8 +215,6 @@ def main() -> None:
     if args.only in {None, "networks"}:
         for precision in ("fp32", "tf32", "bf16") if gpu else ("fp32",):
             time_networks(args.device, 128 if gpu else 1, precision)
-    if args.onnx_runtime:
-        time_onnx_runtime(args.num_threads)
     if args.only in {None, "training"}:
         time_training(args.device, 128 if gpu else 16, 150)
 

@@ -1,7 +1,16 @@
 # shellcheck source=tests/bin/lib/networks.bash
 source "$SOURCE/tests/bin/lib/networks.bash"
 
-test_narrow_weights_of_format_2_open_whole() {
+test_stored_weights_of_format_3_open_whole() {
+  cp "$SOURCE"/tests/formats/{3/*,2/narrow-feats.txt} .
+  for model in int8.raw int8.txt float16.raw; do
+    near "$(nnet-compute $model ark:narrow-feats.txt ark,t:-)" "$(<"${model%.*}-output.txt")"
+  done
+  near "$(NNETKIT_DOT_PRODUCT=portable nnet-compute --precision=int8 int8.raw ark:narrow-feats.txt ark,t:-)" \
+    "$(<in-int8-output.txt)"
+}
+
+test_stored_weights_of_format_2_open_whole() {
   cp "$SOURCE"/tests/formats/2/{int8.*,float16.raw,narrow-*} .
   for model in int8.raw int8.txt float16.raw; do
     near "$(nnet-compute $model ark:narrow-feats.txt ark,t:-)" "$(<"narrow-${model%.*}-output.txt")"

@@ -23,6 +23,7 @@ test_component_examples_run() {
 test_every_component_type_is_in_the_manual() {
   local types type
   cat "$SOURCE/docs/components.md" "$SOURCE/docs/operators.md" >manual
-  types=$(grep -Eo 'class [A-Za-z]+Component>' "$SOURCE/nnet/component.cc" | sed -E 's/class |Component>//g')
+  types=$(grep -Eo 'class [A-Za-z]+Component>' "$SOURCE/nnet/components/base/component.cc" | sed -E 's/class |Component>//g')
+  (($(wc -w <<<"$types") >= 50))
   for type in $types; do contains "\\b$type\\b" manual; done
 }

@@ -2,6 +2,7 @@
 
 #include "cudamatrix/cpu/low-precision-product.h"
 
+#include <bit>
 #include <catch2/catch.hpp>
 #include <cmath>
 
@@ -47,37 +48,42 @@ Rounded ToBf16(Dot dot, const Vector &values) {
   return rounded;
 }
 
-/// Rounds value * gain + zero once, as a fused multiply-add does, and takes the zero off again.
-Rounded ToCodes(const Vector &values, float unit, double zero) {
-  Rounded rounded = {.unit = unit};
-  const float gain = unit == 0 ? 0 : 1 / unit;
-  for (const float value : values)
-    rounded.codes.push_back(std::nearbyint(double{value} * gain + zero) - zero);
-  return rounded;
-}
-
-Rounded RoundInput(Dot dot, const Vector &values) {
+/// With `has_two_bytes`, the codes have a fraction in 254ths.
+Rounded RoundInput(Dot dot, const Vector &values, bool has_two_bytes) {
   if (!cpu::IsInt8(dot)) return ToBf16(dot, values);
   const float least = std::min(std::ranges::min(values), 0.0f);
   const double range = double{std::max(std::ranges::max(values), 0.0f)} - least;
-  const auto unit = static_cast<float>(range * (1.0 / 254));
-  return ToCodes(values, unit, unit == 0 ? 0 : std::ceil(-least * (1 / unit)));
+  const auto scale = static_cast<float>(range * (1.0 / 254));
+  const float inverse = scale == 0 ? 0 : 1 / scale;
+  const double zero_point = std::ceil(-least * inverse);
+  Rounded rounded = {.unit = scale};
+  for (const float value : values) {
+    const double exact = double{value} * inverse;
+    const double code = std::nearbyint(exact + zero_point) - zero_point;
+    rounded.codes.push_back(code +
+                            (has_two_bytes ? std::nearbyint((exact - code) * 254) / 254 : 0));
+  }
+  return rounded;
 }
 
 /// Reads back what vpmaddubsw's weights became, and requires the bounds that its sums rely on.
-Rounded Grouped(const Vector &values, const std::vector<int32> &spans) {
-  std::vector<int32> words(2 * values.size() + 4 * spans.size());
-  Vector code_sums(spans.size());
-  Rounded rounded = {.unit = cpu::GroupWeightRow(spans, values.data(), words.data(), code_sums)};
+Rounded Grouped(const cpu::LowPrecisionWeights &packed, const QuantizedWeights &weights, int32 r) {
+  const auto panel = *std::ranges::find_if(
+      packed.words.Panels(), [&](const auto &p) { return r < p.first_col + p.width; });
+  const auto word = [&](int32 k) {
+    return std::bit_cast<int32>(packed.words.At(panel, k)[r - panel.first_col]);
+  };
+  Rounded rounded = {.unit = packed.scales[r]};
   bool is_sound = true;
-  const int32 *next = words.data();
-  for (const int32 span : spans) {
-    for (int32 first = 0; first < span; first += 12, next += 4) {
+  for (const auto &span : packed.spans) {
+    for (int32 first = 0, k = span.first_word; first < span.width; first += 12, k += 4) {
       int32 sums[2][2] = {};  // By group and sign.
-      for (int32 i = 0; i < std::min(12, span - first); ++i) {
-        const int32 group = i / 2 % 2, scale = next[3] >> 16 * group & 0xffff;
-        const int32 code = ((next[i / 4] >> 8 * (i % 4) & 0xff) ^ 0x80) - 0x80;
-        const double error = values[rounded.codes.size()] - rounded.unit * scale * code;
+      for (int32 i = 0; i < std::min(12, span.width - first); ++i) {
+        const int32 group = i / 2 % 2, scale = word(k + 3) >> 16 * group & 0xffff;
+        const int32 code = ((word(k + i / 4) >> 8 * (i % 4) & 0xff) ^ 0x80) - 0x80;
+        const auto c = static_cast<int32>(rounded.codes.size());
+        const double error =
+            weights.row_scales[r] * weights.FineCode(r, c) - rounded.unit * scale * code;
         is_sound = is_sound && (sums[group][code < 0] += std::abs(code)) <= 128 &&
                    std::abs(error) <= 0.501 * rounded.unit * scale;
         rounded.codes.push_back(scale * code);
@@ -88,20 +94,38 @@ Rounded Grouped(const Vector &values, const std::vector<int32> &spans) {
   return rounded;
 }
 
-Rounded RoundWeights(Dot dot, const Vector &values, const std::vector<int32> &spans) {
-  if (!cpu::IsInt8(dot)) return ToBf16(dot, values);
-  if (dot == Dot::kPairs) return Grouped(values, spans);
-  float peak = 0;
-  for (const float value : values) peak = std::max(peak, std::abs(value));
-  return ToCodes(values, peak / 127, 0);
+std::vector<IndexRange> Ranges(const std::vector<int32> &widths) {
+  std::vector<IndexRange> ranges;
+  for (int32 first = 0; const int32 width : widths) ranges.push_back({first, first += width});
+  return ranges;
+}
+
+/// With columns whose scales and centers are few bits each, so that evening them out is exact.
+QuantizedWeights SimplyScaled(CuConstView floats, int32 period) {
+  QuantizedWeights weights = Quantize(ToHost(floats));
+  for (int32 c = 0; c < weights.cols; ++c) {
+    weights.column_scales[c] = static_cast<float>(1 + c % period % 3);
+    weights.means[c] = weights.centers[c] = static_cast<float>(c % period % 5) / 4;
+  }
+  for (int32 r = 0; r < weights.rows; ++r) weights.row_offsets[r] = static_cast<float>(r % 7);
+  return weights;
 }
 
 /// Runs the product, and requires the result of plain sums over the rounded operands.
 void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans) {
-  cpu::Multiply(k, cpu::LowPrecisionWeights(k.weights, spans, dot));
+  const bool is_int8 = cpu::IsInt8(dot);
+  const QuantizedWeights codes = SimplyScaled(k.weights, k.taps[0].matrix.cols);
+  const cpu::LowPrecisionWeights packed = is_int8
+                                              ? cpu::LowPrecisionWeights(codes, Ranges(spans), dot)
+                                              : cpu::LowPrecisionWeights(k.weights, spans, dot);
+  cpu::Multiply(k, packed);
   std::vector<Rounded> weights(k.out.cols);
-  for (int32 c = 0; c < k.out.cols; ++c)
-    weights[c] = RoundWeights(dot, {k.weights.Row(c), k.weights.Row(c) + k.weights.cols}, spans);
+  for (int32 c = 0; c < k.out.cols; ++c) {
+    const int8_t *own = &codes.codes[int64{c} * codes.cols];
+    weights[c] = !is_int8 ? ToBf16(dot, {k.weights.Row(c), k.weights.Row(c) + codes.cols})
+                 : dot == Dot::kPairs ? Grouped(packed, codes, c)
+                                      : Rounded{{own, own + codes.cols}, codes.row_scales[c]};
+  }
   double worst = 0;
   for (int32 r = 0; r < k.out.rows; ++r) {
     Vector row;
@@ -110,8 +134,14 @@ void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans
         row.push_back(tap.Row(r) == nullptr ? 0 : tap.Row(r)[i]);
     }
     std::vector<double> sums(k.out.cols), sizes(k.out.cols, 1);
+    if (is_int8) {
+      for (int32 i = 0; i < codes.cols; ++i)
+        row[i] = (row[i] - codes.centers[i]) * codes.column_scales[i];
+      sums.assign(codes.row_offsets.begin(), codes.row_offsets.end());
+    }
     for (int32 first = 0; const int32 span : spans) {
-      const Rounded input = RoundInput(dot, {&row[first], &row[first] + span});
+      const Rounded input =
+          RoundInput(dot, {&row[first], &row[first] + span}, packed.has_two_bytes);
       for (int32 c = 0; c < k.out.cols; ++c) {
         const double *x = input.codes.data(), *w = &weights[c].codes[first];
         double sum = 0, size = 0;
@@ -169,6 +199,22 @@ TEST_CASE("Low-precision products equal plain sums over the rounded operands",
   });
 }
 
+TEST_CASE("A bottleneck is quantized to two bytes, on any number of rows",
+          "[kernels][low-precision]") {
+  OnEachDot([&](Dot dot) {
+    for (const int32 rows : {1, 2, 3, 5, 7, 8, 9, 13, 14, 15, 17, 33}) {
+      CAPTURE(rows);
+      Trial t(true, false);
+      const CuView source = t.Choice(rows + 1, 11, Levels()), weights = t.Choice(90, 22, Levels());
+      const std::array<MappedRows, 2> taps = {
+          {{source.RowRange(0, rows)}, {source.RowRange(1, rows)}}};
+      CheckProduct(dot, {taps, weights, nullptr, {}, t.Output(rows, 90)}, {22});
+      if (rows == 1 && cpu::IsInt8(dot))
+        CHECK(cpu::LowPrecisionWeights(SimplyScaled(weights, 11), Ranges({22}), dot).has_two_bytes);
+    }
+  });
+}
+
 // These weights are more than one group of panels, and these rows more than one block.
 TEST_CASE("Large int8 products on AMX equal those of VNNI, bit for bit",
           "[kernels][low-precision]") {
@@ -184,7 +230,8 @@ TEST_CASE("Large int8 products on AMX equal those of VNNI, bit for bit",
     const auto product = [&](Dot with) {
       CuMatrix out(kRows, kCols);
       cpu::Multiply({taps, weights, nullptr, {}, out},
-                    cpu::LowPrecisionWeights(weights, std::vector{kWidth, kWidth}, with));
+                    cpu::LowPrecisionWeights(Quantize(ToHost(weights), {.tap_dim = kWidth}),
+                                             Ranges({kWidth, kWidth}), with));
       return Vector(out.View().data, out.View().data + out.View().Size());
     };
     CHECK((product(dot) == product(Dot::kVnni)));
@@ -196,9 +243,9 @@ TEST_CASE("Low-precision products do not saturate on the largest codes",
   const float sign = GENERATE(1.0f, -1.0f);
   OnEachDot([&](Dot dot) {
     Trial t(false, false);
-    const std::array<MappedRows, 1> taps = {{{t.Choice(1, cpu::kLongestSpan, {2})}}};
-    CheckProduct(dot, {taps, t.Choice(1, cpu::kLongestSpan, {sign}), nullptr, {}, t.Output(1, 1)},
-                 {cpu::kLongestSpan});
+    const std::array<MappedRows, 1> taps = {{{t.Choice(1, cu::kLongestSpan, {2})}}};
+    CheckProduct(dot, {taps, t.Choice(1, cu::kLongestSpan, {sign}), nullptr, {}, t.Output(1, 1)},
+                 {cu::kLongestSpan});
   });
 }
 
@@ -214,7 +261,9 @@ TEST_CASE("An extreme, zero or non-finite row affects only its own low-precision
     for (int32 i = 0; i < 21; ++i) weights(1, i) = 0;
     const std::array<MappedRows, 1> taps = {{{in}}};
     cpu::Multiply({taps, weights, nullptr, {}, out},
-                  cpu::LowPrecisionWeights(weights, std::vector{21}, dot));
+                  cpu::IsInt8(dot)
+                      ? cpu::LowPrecisionWeights(Quantize(ToHost(weights)), Ranges({21}), dot)
+                      : cpu::LowPrecisionWeights(weights, std::vector{21}, dot));
     for (int32 r = 0; r < rows; ++r) {
       CAPTURE(firsts[r]);
       CHECK(std::isfinite(out(r, 0)) == std::isfinite(firsts[r]));
@@ -222,6 +271,41 @@ TEST_CASE("An extreme, zero or non-finite row affects only its own low-precision
       CHECK(out(r, 0) == Approx(firsts[r] / 2).epsilon(0.01).margin(1e-30));
       CHECK(out(r, 1) == 0);
     }
+  });
+}
+
+TEST_CASE("Quantized weights are near their floats, and exact at the input's mean",
+          "[kernels][low-precision]") {
+  constexpr int32 kRows = 11, kTap = 37, kCols = 2 * kTap;
+  OnEachCpuTarget([&] {
+    Trial t(true, false);
+    Matrix weights = ToHost(t.Random(kRows, kCols));
+    ExpectedInput input = {Vector(kCols, 3), Vector(kCols, 1), Vector(kCols, -1), kTap};
+    for (const int32 c : {5, 5 + kTap}) {
+      input.deviations[c] = 1000;
+      for (int32 r = 0; r < kRows; ++r) weights.View()(r, c) /= 1000;
+    }
+    const QuantizedWeights q = Quantize(weights, input);
+    CHECK(q.column_scales[5] == Approx(q.column_scales[6] / 1000).epsilon(0.6));
+    double squares = 0, fine_squares = 0, pair_squares = 0;
+    for (int32 r = 0; r < kRows; ++r) {
+      Vector errors(kCols);
+      double wanted = 0, got = q.row_offsets[r];
+      for (int32 c = 0; c < kCols; ++c) {
+        const float exact = weights.View()(r, c) / q.row_scales[r] / q.column_scales[c];
+        const float code = q.codes[r * kCols + c];
+        squares += std::pow(errors[c] = exact - code, 2);
+        fine_squares += std::pow(exact - q.FineCode(r, c), 2);
+        if (c >= kTap) pair_squares += std::pow(errors[c] + errors[c - kTap], 2);
+        wanted += weights.View()(r, c) * 3;
+        got += q.row_scales[r] * code * q.column_scales[c] * 4;
+      }
+      CHECK(got == Approx(wanted).margin(1e-4));
+    }
+    // Plain rounding would give 1/12 for the first and the last.
+    CHECK(squares / (kRows * kCols) < 0.12);
+    CHECK(fine_squares / (kRows * kCols) < 0.04);
+    CHECK(pair_squares / (kRows * kCols) < 0.06);
   });
 }
 

@@ -100,6 +100,19 @@ TEST_CASE("Products give the same bits on one thread and on several", "[kernels]
   CHECK(run(1) == run(3));
 }
 
+TEST_CASE("Products of few rows take tiles of each height", "[kernels]") {
+  const int32 rows = GENERATE(1, 2, 3, 5, 7, 9, 13, 15, 19);
+  CheckOnCpu([&](Trial &t) {
+    const std::array<MappedRows, 2> taps = {{{t.Random(rows, 401)}, {t.Random(rows, 7)}}};
+    const CuView weights = t.Random(83, 408, 0, 0.05f);
+    t.Run(cu::Product{taps,
+                      weights,
+                      cu::PrepareWeights(weights).get(),
+                      {t.RandomVector(83)},
+                      t.Output(rows, 83)});
+  });
+}
+
 TEST_CASE("Winograd is not chosen where outputs share no rows", "[kernels]") {
   Trial t(false, false);
   const CuView source = t.Random(9, 4);

@@ -122,14 +122,18 @@ Seeds ModelSeeds() {
   Sandbox::AddFile("matrix", MatrixFile());
   for (const std::string &config : ConfigSeeds()) {
     Nnet nnet = FromConfig(config);
-    for (const Storage storage : {Storage::kInt8, Storage::kFloat16, Storage::kFloat32}) {
+    for (const std::string_view storage : {"int8", "float16", "float32"}) {
       bool has_weights = false;
       for (int32 c = 0; c < nnet.NumComponents(); ++c) {
         auto *weighted = dynamic_cast<WeightedComponent *>(&nnet.GetComponent(c));
-        if (weighted != nullptr) weighted->SetStorage(storage);
-        has_weights = has_weights || weighted != nullptr;
+        if (weighted == nullptr) continue;
+        const Matrix weights = ToHost(weighted->Map().weights);
+        weighted->Store(std::nullopt);
+        if (storage == "int8") weighted->Store(StoredWeights::InInt8(weights, {}));
+        if (storage == "float16") weighted->Store(StoredWeights::InFloat16(weights));
+        has_weights = true;
       }
-      if (!has_weights && storage != Storage::kFloat32) continue;
+      if (!has_weights && storage != "float32") continue;
       for (const bool binary : {true, false}) {
         seeds.push_back(BytesFrom([&](Output &output) {
           TokenWriter writer(output, binary);
