@@ -13,15 +13,15 @@ void NnetAmAdjustPriors(CommandLine &command) {
   const auto [in, counts_file, out] =
       command.Parse(Rewritten(FileIn("MODEL-IN")), FileIn("COUNTS"), FileOut("MODEL-OUT"));
 
-  AcousticModel model = AcousticModel::Read(in);
+  Model model = ReadAcousticModel(in);
   Input input(counts_file);
   InContext(input.Name(), [&] {
     Vector counts;
     ReadValue(input, counts);
-    model.SetPriors(counts);
+    SetPriors(counts, model);
   });
   input.Close();
-  std::move(model).Write(out, binary);
+  WriteAcousticModel(std::move(model), out, binary);
 }
 
 }  // namespace nnetkit

@@ -26,14 +26,14 @@ void NnetAmCopy(CommandLine &command) {
   if (raw && IdentifyFile(in) && IdentifyFile(in) == IdentifyFile(out))
     Fail("will not replace {} by its network alone: its transition model would be lost", in);
 
-  AcousticModel model = AcousticModel::Read(in);
-  const int32 old_outputs = InContext(in, [&] { return model.NumPdfs(); });
+  Model model = ReadAcousticModel(in);
+  const int32 old_outputs = InContext(in, [&] { return NumPdfs(model.nnet); });
   edits.KeepTestModeUnlessGiven(command);
   if (!new_nnet.empty()) model.nnet = ReadModel(new_nnet).nnet;
   edits.Apply(EditFlags::kEditThenScale, model.nnet);
   if (raw) return WriteNnet(model.nnet, out, binary);
-  if (model.NumPdfs() != old_outputs) InContext(in, [&] { model.CheckOutputs(); });
-  std::move(model).Write(out, binary);
+  if (NumPdfs(model.nnet) != old_outputs) InContext(in, [&] { CheckOutputs(model); });
+  WriteAcousticModel(std::move(model), out, binary);
 }
 
 }  // namespace nnetkit

@@ -9,8 +9,8 @@ void NnetAmInfo(CommandLine &command) {
                    "final.mdl");
   const std::string path = command.Parse(FileIn("MODEL"))[0];
 
-  const AcousticModel model = AcousticModel::Read(path);
-  Print(InContext(path, [&] { return model.Info(); }));
+  const Model model = ReadAcousticModel(path);
+  Print(InContext(path, [&] { return AcousticInfo(model); }));
 }
 
 }  // namespace nnetkit

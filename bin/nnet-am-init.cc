@@ -15,10 +15,10 @@ void NnetAmInit(CommandLine &command) {
                     Rewritten(FileIn("MODEL-IN")), FileOut("MODEL-OUT"));
   if (!tree.empty()) HandOverToKaldi(command, "a tree and a topology");
 
-  AcousticModel model = {.parts = ReadTransitionModelFile(transitions)};
+  Model model = {.acoustic = ReadTransitionModelFile(transitions)};
   model.nnet = ReadModel(in).nnet;
-  InContext(fmt::format("{} and {}", in, transitions), [&] { model.CheckOutputs(); });
-  std::move(model).Write(out, binary);
+  InContext(fmt::format("{} and {}", in, transitions), [&] { CheckOutputs(model); });
+  WriteAcousticModel(std::move(model), out, binary);
 }
 
 }  // namespace nnetkit

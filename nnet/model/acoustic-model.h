@@ -1,6 +1,6 @@
 #pragma once
 
-// A .mdl: a network with a transition model before it, and its context and priors after it.
+// What is done with a .mdl: a Model that has a transition model, a context and priors.
 
 #include <string>
 
@@ -8,22 +8,18 @@
 
 namespace nnetkit {
 
-struct AcousticModel {
-  /// Refuses a raw network.
-  static AcousticModel Read(const std::string &rxfilename);
-  /// Brings the context up to date with the network, and drops priors that no longer fit it.
-  void Write(const std::string &wxfilename, bool binary) &&;
+/// Refuses a raw network.
+Model ReadAcousticModel(const std::string &rxfilename);
+/// Brings the context up to date with the network, and drops priors that no longer fit it.
+void WriteAcousticModel(Model model, const std::string &wxfilename, bool binary);
 
-  int32 NumPdfs() const { return nnet.OutputDim(nnet.GetNode("output")); }
-  /// Throws unless the network has an output for each pdf of the transition model.
-  void CheckOutputs() const;
-  /// Scales `counts`, one for each pdf, to sum to 1.
-  void SetPriors(ConstVectorView counts);
-  /// What nnet-am-info prints.
-  std::string Info() const;
-
-  Nnet nnet;
-  AcousticParts parts;
-};
+/// The dimension of the node "output".
+int32 NumPdfs(const Nnet &nnet);
+/// Throws unless the network has an output for each pdf of the transition model.
+void CheckOutputs(const Model &model);
+/// Scales `counts`, one for each pdf, to sum to 1.
+void SetPriors(ConstVectorView counts, Model &model);
+/// What nnet-am-info prints.
+std::string AcousticInfo(const Model &model);
 
 }  // namespace nnetkit
