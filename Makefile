@@ -143,7 +143,7 @@ $(BUILD)/bin/nnetkit: $(call objects,bin/nnetkit.cc $(TOOL_SOURCES)) $(PLUMBING)
 
 # We set OpenBLAS to one thread. A copy of our own leaves that of the host program, or NumPy, alone.
 OWN_BLAS = $(wildcard $(shell $(CXX) -print-file-name=libopenblas.a))
-SHARED_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script,bindings/c/exports.map,--as-needed \
+SHARED_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script,bindings/c/exports.map,--as-needed,-z,nodelete \
   $(if $(OWN_BLAS),$(OWN_BLAS) $(call objects,$(OWN_BLAS_SOURCE)) -l:libgfortran.so.5) $(AUDIO_LIBS)
 
 $(SHARED_LIBRARY): $(call objects,$(C_SOURCES)) $(LIBRARY) \

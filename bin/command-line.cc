@@ -57,6 +57,7 @@ void CommandLine::Describe(std::string_view summary, std::string_view example) {
 
 void CommandLine::CheckArgument(const Argument &wanted, const std::string &text) {
   using enum Role;
+  if (text.empty() && wanted.name.starts_with('[')) return;
   const bool table = IsSpecifier(text);
   Role role = wanted.role;
   if (role == kFileOrTableIn) role = table ? kTableIn : kFileIn;

@@ -18,7 +18,10 @@ void TableTool::RegisterFrameFlags() {
 }
 
 PreparedModel TableTool::Load(const std::string &rxfilename, const Inspector &inspect) {
-  if (ivectors_) options.online_ivector_period = ivectors_->OnlinePeriod();
+  if (ivectors_) {
+    options.online_ivector_period = ivectors_->OnlinePeriod();
+    CompleteChunkFlags(command_, options);
+  }
   device_.Select(command_);
   Model read = ReadModel(rxfilename, ModelUse::kEngine);
   PreparedModel model = InContext(rxfilename, [&] {

@@ -15,14 +15,11 @@ void NnetAlignCompiled(CommandLine &command) {
   decoder.PassSwitches({"careful"}, false);
   command.Flag("write-per-frame-acoustic-loglikes", per_frame, Role::kTableOut,
                "Left to Kaldi's own tool");
-  std::vector<std::string> arguments =
+  const std::vector<std::string> arguments =
       command.ParseList({FileIn("MODEL"), TableIn("GRAPHS-RSPECIFIER"), TableIn("FEATS-RSPECIFIER"),
-                         TableOut("ALIGNMENTS-WSPECIFIER"), FileOrTableOut("[SCORES-OUT]")});
+                         TableOut("ALIGNMENTS-WSPECIFIER"), TableOut("[SCORES-WSPECIFIER]")});
   if (!per_frame.empty()) HandOverToKaldi(command, "--write-per-frame-acoustic-loglikes");
-
-  // The aligner looks each graph up once, and need not keep it.
-  arguments[1] = "o," + arguments[1];
-  decoder.Run(std::move(arguments));
+  decoder.Run(arguments);
 }
 
 }  // namespace nnetkit

@@ -4,8 +4,8 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
+#include "nnet/model/acoustic-model.h"
 #include "nnet/model/edits.h"
-#include "nnet/model/model-file.h"
 
 namespace nnetkit {
 namespace {
@@ -35,9 +35,8 @@ void NnetAverage(CommandLine &command) {
 
   const Vector weights =
       InContext("--weights", [&] { return NormalizedWeights(weight_list, models.size() - 1); });
-  const Nnet mean =
-      WeightedSum(weights, models, [&](size_t m) { return ReadModel(models[m]).nnet; });
-  WriteNnet(mean, models.back(), binary);
+  Nnet mean = WeightedSum(weights, models, [&](size_t m) { return ReadModel(models[m]).nnet; });
+  WriteDerivedNnet(std::move(mean), std::span(models).first(weights.size()), models.back(), binary);
 }
 
 }  // namespace nnetkit

@@ -2,7 +2,7 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "nnet/model-weights.h"
-#include "nnet/model/model-file.h"
+#include "nnet/model/acoustic-model.h"
 
 namespace nnetkit {
 
@@ -24,7 +24,7 @@ void NnetCopy(CommandLine &command) {
   if (store.empty() && !float_layers.empty()) Fail("--float-layers needs --store");
   Model model = ReadModel(in);
   edits.Apply(EditFlags::kScaleThenEdit, model.nnet);
-  if (store.empty()) return WriteNnet(model.nnet, out, binary);
+  if (store.empty()) return WriteDerivedNnet(std::move(model.nnet), {&in, 1}, out, binary);
   SetStorage(store, float_layers, model.nnet);
   WriteModel(model, out, binary);
 }

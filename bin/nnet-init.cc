@@ -1,8 +1,7 @@
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/io/input.h"
-#include "nnet/model/edits.h"
-#include "nnet/model/model-file.h"
+#include "nnet/model/acoustic-model.h"
 #include "nnet/xconfig/xconfig.h"
 
 namespace nnetkit {
@@ -27,12 +26,21 @@ void NnetInit(CommandLine &command) {
     if (!IsXconfig(input))
       Fail("--{} needs an xconfig, and {} is none", ref ? "ref" : "expand", config);
     const std::vector<ExpandedLine> lines = ExpandXconfig(input, nnet, ref);
-    if (expand) return WriteExpandedLines(lines, out);
+    if (expand) {
+      if (!existing.empty() && InputName(existing).kind == InputName::kFile)
+        command.CheckPath("MODEL-IN", existing, Role::kFileIn);
+      for (const ExpandedLine &line : lines) {
+        if (line.matrix_file.empty()) continue;
+        command.CheckPath(line.origin, line.matrix_file,
+                          line.matrix.NumRows() > 0 ? Role::kFileOut : Role::kFileIn);
+      }
+      return WriteExpandedLines(lines, out);
+    }
     ApplyExpandedLines(lines, seed, nnet);
   } else {
     ApplyConfigFile(config, seed, nnet);
   }
-  WriteNnet(nnet, out, binary);
+  WriteDerivedNnet(std::move(nnet), {&existing, 1}, out, binary);
 }
 
 }  // namespace nnetkit

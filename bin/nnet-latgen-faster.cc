@@ -12,14 +12,15 @@ void NnetLatgenFaster(CommandLine &command) {
                         parallel ? "latgen-faster-mapped-parallel" : "latgen-faster-mapped");
   decoder.PassValues({"beam", "beam-delta", "delta", "hash-ratio", "lattice-beam", "max-active",
                       "max-mem", "memory-pool-links-block-size", "memory-pool-tokens-block-size",
-                      "min-active", "prune-interval", "word-symbol-table"});
+                      "min-active", "prune-interval"});
+  decoder.PassValues({"word-symbol-table"}, Role::kFileIn);
   decoder.PassSwitches({"allow-partial", "minimize"}, false);
   decoder.PassSwitches({"determinize-lattice", "phone-determinize", "word-determinize"}, true);
   if (parallel) decoder.PassValues({"num-threads-total"});
   decoder.Run(
       command.ParseList({FileIn("MODEL"), FileOrTableIn("GRAPH"), TableIn("FEATS-RSPECIFIER"),
-                         TableOut("LATTICE-WSPECIFIER"), FileOrTableOut("[WORDS-OUT]"),
-                         FileOrTableOut("[ALIGNMENTS-OUT]")}),
+                         TableOut("LATTICE-WSPECIFIER"), TableOut("[WORDS-WSPECIFIER]"),
+                         TableOut("[ALIGNMENTS-WSPECIFIER]")}),
       parallel);
 }
 

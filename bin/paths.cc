@@ -77,7 +77,7 @@ void PathCheck::AddOutput(std::string_view label, const std::string &wxfilename,
   }
   if (name.starts_with('|')) return;
   const bool standard = name == "-";
-  const std::string path = standard ? "/dev/stdout" : name;
+  const std::string path = standard ? "/dev/stdout" : PathOfFileUrl(name).value_or(name);
   if (!standard) CheckWritable(path);
   if (const std::optional<Place> place = Locate(path)) {
     Record({std::string(label), standard ? "standard output" : path, in_place && !standard, true,

@@ -36,6 +36,7 @@ void HandleSignals() {
   // A closed pipe or a file-size limit then shows as a failed write, which names its file.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // If a parent ignored it, waitpid could tell no child's status.
   // What terminals and job schedulers stop a run with. One that is ignored, as by nohup, stays so.
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU}) {
     if (std::signal(signal, Stop) == SIG_IGN) std::signal(signal, SIG_IGN);

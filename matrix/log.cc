@@ -1,5 +1,7 @@
 #include "matrix/log.h"
 
+#include <pthread.h>
+
 #include <cstdio>
 #include <mutex>
 #include <string>
@@ -19,7 +21,11 @@ struct Logger {
 };
 
 Logger &TheLogger() {
-  static Logger logger;
+  // It outlives the threads that still run at exit. A forked child has no thread that holds its
+  // mutex.
+  static Logger &logger = *new Logger;
+  [[maybe_unused]] static const int hooked =
+      pthread_atfork(nullptr, nullptr, [] { new (&logger.mutex) std::mutex; });
   return logger;
 }
 

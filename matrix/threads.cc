@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "matrix/cores.h"
+#include "matrix/interruption.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -66,6 +67,7 @@ struct Loop {
   const std::function<void(int64)> &task;
   int64 count = 0;
   ThreadSettings settings = own_settings;
+  Interruption *interruption = Interruption::Current();
   int32 most_helpers = static_cast<int32>(std::min<int64>(count, NumThreads())) - 1;
   std::atomic<int64> next = 0;
   std::atomic<int32> helpers = 0;
@@ -79,7 +81,6 @@ class Pool {
   explicit Pool(int32 size) : size_(size) {}
   Pool(const Pool &) = delete;
   Pool &operator=(const Pool &) = delete;
-  ~Pool() { StopWorkers(); }
 
   int32 Size() const { return size_; }
 
@@ -140,13 +141,18 @@ class Pool {
   template <class Done>
   void Work(Loop &loop, const Done &done) {
     const ThreadScope scope(loop.settings);
+    Interruption *const outer = std::exchange(Interruption::Current(), loop.interruption);
     try {
-      for (int64 i = 0; !done() && (i = loop.next++) < loop.count;) loop.task(i);
+      for (int64 i = 0; !done() && (i = loop.next++) < loop.count;) {
+        Interruption::Check();
+        loop.task(i);
+      }
     } catch (...) {
       loop.next = loop.count;
       const std::scoped_lock lock(mutex_);
       if (!loop.error) loop.error = std::current_exception();
     }
+    Interruption::Current() = outer;
   }
 
   /// Works on loops whose serial number is above `after`, oldest first.
@@ -186,8 +192,11 @@ class Pool {
       if (news_ != seen) return;
       Pause();
     }
+    Interruption::Poll();
     std::unique_lock lock(mutex_);
-    wake_.wait(lock, [&] { return news_ != seen; });
+    const auto has_news = [&] { return news_ != seen; };
+    if (Interruption::Current() == nullptr) return wake_.wait(lock, has_news);
+    wake_.wait_for(lock, Interruption::kInterval, has_news);
   }
 
   std::atomic<int32> size_;
@@ -201,7 +210,8 @@ class Pool {
 };
 
 Pool &ThePool() {
-  static Pool pool(UsableCores());
+  // It is never destroyed, since other threads may still compute while the process exits.
+  static Pool &pool = *new Pool(UsableCores());
   // A fork's child has none of the workers, and the mutex may be locked, so the old pool is left
   // as it is, and not destroyed.
   [[maybe_unused]] static const int registered =
@@ -224,7 +234,10 @@ int32 NumThreads() {
 void ParallelFor(int64 count, const std::function<void(int64)> &task) {
   const DenormalsFlushed flushed;
   if (count <= 1 || NumThreads() == 1) {
-    for (int64 i = 0; i < count; ++i) task(i);
+    for (int64 i = 0; i < count; ++i) {
+      Interruption::Check();
+      task(i);
+    }
     return;
   }
   Loop loop{.task = task, .count = count};

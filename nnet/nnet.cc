@@ -109,6 +109,8 @@ void Nnet::CheckNode(const Node &node) const {
 }
 
 void Nnet::AddComponent(NamedComponent component) {
+  if (NumComponents() == kMaxNodes && !component_index_.contains(component.name))
+    Fail("there are too many components; the limit is {}", kMaxNodes);
   const auto [entry, is_new] = component_index_.emplace(component.name, NumComponents());
   if (is_new) components_.emplace_back();
   components_[entry->second] = std::move(component);

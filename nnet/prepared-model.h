@@ -25,7 +25,8 @@ void InitModel(const std::string &config_rxfilename, const std::string &model_wx
 struct ComputeOptions {
   std::string output_node = "output";
   int32 frame_subsampling_factor = 1;
-  int32 frames_per_chunk = 50;
+  /// While this and the extra contexts keep their defaults, a recurrence sees whole utterances.
+  int32 frames_per_chunk = 0;
   int32 extra_left_context = 0;
   int32 extra_right_context = 0;
   int32 extra_left_context_initial = -1;
@@ -39,7 +40,7 @@ struct ComputeOptions {
   int32 num_threads = 0;
   std::string precision;
   std::string use_gpu;
-  int32 gpu_index = -1;
+  int32 gpu_index = -1;  ///< Negative for the GPU with the most free memory.
 };
 
 /// Each has the meaning of the nnet-xvector-compute flag of the same name.
@@ -91,7 +92,7 @@ class PreparedModel {
 };
 
 /// Computes one utterance as its frames arrive, each value once and in constant memory. The
-/// outputs, end to end, are those of the whole utterance as one chunk. For one thread at a time.
+/// outputs, end to end, are those of the whole utterance. For one thread at a time.
 class Stream {
  public:
   /// Throws, with the reason, if the model cannot stream.

@@ -19,12 +19,12 @@ class MappedDecoder {
 
   // The program's own flags, which go on to it if they are given.
 
-  void PassValues(std::initializer_list<std::string_view> names);
+  void PassValues(std::initializer_list<std::string_view> names, Role role = Role::kText);
   void PassSwitches(std::initializer_list<std::string_view> names, bool usual);
 
   /// `arguments` are the model, the graphs, the features, and the program's outputs. Throws if
   /// either side fails.
-  void Run(std::vector<std::string> arguments, bool pass_num_threads = false);
+  void Run(const std::vector<std::string> &arguments, bool pass_num_threads = false);
 
  private:
   struct Passed {

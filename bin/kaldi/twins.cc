@@ -27,6 +27,7 @@ void FollowKaldi(std::string_view tool, CommandLine &command) {
                     "use-shortcut"});
   }
   if (!HasKaldiName(command)) return;
+  command.Preset("frames-per-chunk", "50");
   command.Preset("num-threads", "1");  // Kaldi's scripts start a job for each core.
 }
 
@@ -46,6 +47,8 @@ fs::path ProgramFolder() { return fs::read_symlink("/proc/self/exe").parent_path
 fs::path KaldiNamesFolder() { return ProgramFolder().parent_path() / "libexec" / "nnetkit"; }
 
 void HandOverToKaldi(const CommandLine &command, std::string_view what) {
+  if (!command.PipesAllowed())
+    Fail("{} takes Kaldi's own tool, which --allow-pipes=false cannot restrain", what);
   std::vector<std::string> words = command.Words();
   const std::string_view tool = command.Tool();
   words.insert(words.begin(), fmt::format("{}{}", kKaldiPrefix, tool.substr(tool.find('-') + 1)));

@@ -1,5 +1,6 @@
 #include "bindings/c/boundary.h"
 
+#include "matrix/interruption.h"
 #include "matrix/text.h"
 
 namespace nnetkit::capi {
@@ -7,6 +8,8 @@ namespace {
 
 /// Of a fixed size, since it must take the news that memory has run out.
 thread_local std::array<char, 2048> last_error;
+
+thread_local int (*interrupt_check)() = nullptr;
 
 nnetkit_status Record(std::string_view message, nnetkit_status status) {
   last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
@@ -27,6 +30,8 @@ std::vector<std::string> WordsOf(const char *const *flags) {
 }  // namespace
 
 nnetkit_status Status(const std::function<void()> &work) noexcept {
+  // A call that the check itself makes is not checked.
+  const Interruption interruption(Interruption::Current() == nullptr ? interrupt_check : nullptr);
   try {
     work();
     return NNETKIT_OK;
@@ -80,6 +85,8 @@ Flags::Flags(const char *const *words) : words_(WordsOf(words)) {
 const char *nnetkit_last_error() { return nnetkit::capi::last_error.data(); }
 
 const char *nnetkit_version() { return NNETKIT_VERSION; }
+
+void nnetkit_set_interrupt_check(int (*check)()) { nnetkit::capi::interrupt_check = check; }
 
 void nnetkit_matrix_free(nnetkit_matrix *matrix) {
   if (matrix != nullptr) delete static_cast<nnetkit::Matrix *>(std::exchange(*matrix, {}).owner);

@@ -27,6 +27,7 @@ ComputeOptions ParseComputeFlags(const char *const *words) {
   RegisterPostProcessingFlags(flags, options);
   flags.Flag("online-ivector-period", options.online_ivector_period, 0, INT32_MAX, "");
   flags.Parse();
+  CompleteChunkFlags(flags, options);
   options.use_gpu = device.use_gpu;
   options.gpu_index = device.gpu_index;
   options.precision = device.precision;

@@ -22,6 +22,10 @@ typedef enum { NNETKIT_OK = 0, NNETKIT_ERROR = 1, NNETKIT_OUT_OF_MEMORY = 2 } nn
 const char *nnetkit_last_error(void);
 const char *nnetkit_version(void);
 
+/* From now on, the calling thread's long calls ask `check` ten times a second, and when a signal
+ * breaks into a read or write. If it returns nonzero, the call fails. NULL ends the asking. */
+void nnetkit_set_interrupt_check(int (*check)(void));
+
 /* The caller's rows, which are read only during the call. Row r is at data + r * stride. */
 typedef struct {
   const float *data;

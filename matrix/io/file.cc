@@ -18,6 +18,7 @@
 #include <system_error>
 
 #include "matrix/error.h"
+#include "matrix/interruption.h"
 #include "matrix/io/table.h"
 #include "matrix/text.h"
 
@@ -32,6 +33,16 @@ auto Retrying(const Call &call) {
     const auto result = call();
     if (result >= 0 || errno != EINTR) return result;
   }
+}
+
+/// As Retrying, for a read or write that may wait for ever, unless the host wants it to stop.
+template <class Call>
+auto Interruptibly(const Call &call) {
+  bool after_signal = false;
+  return Retrying([&] {
+    Interruption::Check(std::exchange(after_signal, true));
+    return call();
+  });
 }
 
 sigset_t OnlySigpipe() {
@@ -101,7 +112,7 @@ void AfterForkInChild() {
 }
 
 Registry &TheRegistry() {
-  static Registry registry;
+  static Registry &registry = *new Registry;  // Other threads may use it at exit.
   [[maybe_unused]] static const int hooked = pthread_atfork(
       [] { registry.mutex.lock(); }, [] { registry.mutex.unlock(); }, AfterForkInChild);
   return registry;
@@ -202,7 +213,7 @@ std::optional<int64> File::Size() const {
 size_t File::ReadSome(char *data, size_t size) {
   if (descriptor_ < 0) return 0;
   if (!position_ && IsInherited()) FailInherited(name_);
-  const ssize_t count = Retrying([&] {
+  const ssize_t count = Interruptibly([&] {
     return position_ ? pread(descriptor_, data, size, *position_) : read(descriptor_, data, size);
   });
   if (count < 0) FailSystem("cannot read", name_);
@@ -225,7 +236,7 @@ void File::ReadAt(int64 position, char *data, size_t size) const {
 void File::Write(std::string_view bytes) {
   if (IsInherited()) FailInherited(name_);
   while (!bytes.empty()) {
-    const ssize_t written = Retrying([&] { return WriteWithoutSignal(descriptor_, bytes); });
+    const ssize_t written = Interruptibly([&] { return WriteWithoutSignal(descriptor_, bytes); });
     if (written < 0 && errno == EPIPE && IsCommand()) {
       Close();
       Fail("{} ended before it had read all of its input", name_);
@@ -262,6 +273,23 @@ int File::WaitForCommand() {
 
 bool NamesDescriptor(std::string_view path) {
   return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
+}
+
+std::optional<std::string> PathOfFileUrl(std::string_view name) {
+  constexpr std::string_view kScheme = "file://";
+  if (!name.starts_with(kScheme)) return std::nullopt;
+  std::string path;
+  for (size_t i = kScheme.size(); i < name.size(); ++i) {
+    auto byte = static_cast<uint8>(name[i]);
+    if (byte == '%') {
+      const std::string_view digits = name.substr(i + 1, 2);
+      const char *end = std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr;
+      if (end - digits.data() != 2 || byte == 0) Fail("{} is not a file's URL", Quoted(name));
+      i += 2;
+    }
+    path += static_cast<char>(byte);
+  }
+  return path;
 }
 
 std::string FolderOf(const std::string &path) { return path.substr(0, path.rfind('/') + 1); }

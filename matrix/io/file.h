@@ -68,6 +68,9 @@ class File {
   std::unique_ptr<File> status_;  ///< A pipe from the command's shell.
 };
 
+/// The path of a name such as "file://odd%20", which is only ever a file. Nothing for other names.
+std::optional<std::string> PathOfFileUrl(std::string_view name);
+
 /// With its final slash; empty for a bare name.
 std::string FolderOf(const std::string &path);
 

@@ -39,6 +39,10 @@ InputName::InputName(std::string_view rxfilename) {
   if (text.starts_with('|')) {
     Fail("{} is an output pipe; an input is written \"command |\"", Quoted(text));
   }
+  if (std::optional<std::string> path = PathOfFileUrl(text)) {
+    target = *std::move(path);
+    return;
+  }
   const size_t colon = text.find_last_not_of("0123456789");
   if (text == "-") {
     kind = kStandard;

@@ -29,6 +29,7 @@ Output::Output(const std::string &wxfilename, Mode mode) : name_(Trim(wxfilename
   } else if (name_.ends_with('|')) {
     Fail("{} is an input pipe; an output is written \"| command\"", Quoted(name_));
   } else {
+    name_ = PathOfFileUrl(name_).value_or(name_);
     if (name_.ends_with(".gz")) gzip_ = std::make_unique<GzipWriter>();
     file_ = std::make_unique<File>(OpenFile(mode));
   }

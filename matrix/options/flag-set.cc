@@ -6,7 +6,9 @@
 #include <cmath>
 
 #include "matrix/error.h"
+#include "matrix/io/file.h"
 #include "matrix/io/input.h"
+#include "matrix/io/specifier.h"
 #include "matrix/text.h"
 
 namespace nnetkit {
@@ -49,6 +51,23 @@ struct FlagText {
   std::string name;
   std::optional<std::string_view> value;
 };
+
+/// A file of flags may have come with a downloaded model, so it may lead to no command: neither
+/// in a name, nor in an scp that it names.
+void RefuseCommands(const std::string &text) {
+  const auto refuse_in = [](std::string_view name) {
+    if (name.find('|') == std::string_view::npos) return;
+    Fail("{} has a command, and a file of flags may run none; give this flag on the command line",
+         Quoted(name));
+  };
+  refuse_in(text);
+  if (!IsSpecifier(text)) return;
+  const Specifier table = Specifier::ForWriting(text);
+  if (!table.archive.empty()) return;
+  const InputName script(table.script);
+  if (!IdentifyFile(script.target)) Fail("cannot open {} as a regular file", table.script);
+  ForEachLine(Input(table.script), refuse_in);
+}
 
 }  // namespace
 
@@ -140,7 +159,11 @@ void FlagSet::SetFromFile(const std::string &path) {
     const std::string_view value = setting.value.value_or("");
     const bool quoted = value.size() >= 2 && value.front() == value.back() &&
                         (value.front() == '"' || value.front() == '\'');
+    const bool allowed_pipes = allow_pipes_;
     Set(quoted ? fmt::format("--{}={}", setting.name, value.substr(1, value.size() - 2)) : line);
+    allow_pipes_ = allow_pipes_ && allowed_pipes;  // A file can only forbid them.
+    if (const FlagInfo &flag = flags_.at(setting.name); flag.role != Role::kText)
+      InContext("--" + setting.name, [&] { RefuseCommands(flag.show()); });
   });
 }
 
@@ -158,14 +181,14 @@ std::vector<std::string> FlagSet::SetFromWords(const std::vector<std::string> &w
       if (!config_.empty()) config_files_.push_back(std::exchange(config_, ""));
     }
   }
-  const auto apply_allow_pipes = [&] {
-    if (flags_.contains("allow-pipes") && Given("allow-pipes")) AllowPipes(allow_pipes_);
-  };
   // The command line governs how the files are read, and then wins over what they say.
-  apply_allow_pipes();
-  for (const std::string &path : config_files_) SetFromFile(path);
+  const bool decides_pipes = flags_.contains("allow-pipes") && Given("allow-pipes");
+  if (decides_pipes) AllowPipes(allow_pipes_);
+  for (const std::string &path : config_files_) {
+    SetFromFile(path);
+    if (!decides_pipes && !allow_pipes_) AllowPipes(false);
+  }
   for (const std::string &setting : settings) Set(setting);
-  apply_allow_pipes();
   return arguments;
 }
 

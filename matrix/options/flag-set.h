@@ -64,7 +64,8 @@ class FlagSet {
 
   /// Sets one flag from "--name=value", or from "--name" if it is a bool.
   void Set(std::string_view setting);
-  /// Sets the flags in a file, which has one on each line, and comments after '#'.
+  /// Sets the flags in a file, which has one on each line, and comments after '#'. The file
+  /// can neither run a command nor allow any.
   void SetFromFile(const std::string &path);
   /// Sets the flags among `words`, which win over those in any --config file. Returns the other
   /// words.
@@ -72,6 +73,7 @@ class FlagSet {
 
   /// Whether the user set this flag.
   bool Given(const std::string &name) const { return flags_.at(name).given; }
+  bool PipesAllowed() const { return allow_pipes_; }
   int32 Verbosity() const { return verbosity_; }
   /// The name and present value of each flag that has an effect, but for the standard flags.
   std::map<std::string, std::string> Values() const;

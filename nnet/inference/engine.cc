@@ -6,11 +6,13 @@
 
 #include "cudamatrix/kernels.h"
 #include "matrix/error.h"
+#include "matrix/fork-lock.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
 #include "nnet/compute/batcher.h"
 #include "nnet/compute/optimize.h"
 #include "nnet/compute/prepare.h"
+#include "nnet/inference/gpu-sample.h"
 #include "nnet/limits.h"
 
 namespace nnetkit {
@@ -47,7 +49,7 @@ void CheckOptions(const ComputeOptions &options) {
       Fail("--{} must be from {} to {}, got {}", flag, least, most, value);
   };
   check("frame-subsampling-factor", options.frame_subsampling_factor, 1, kMaxModulus);
-  check("frames-per-chunk", options.frames_per_chunk, 1, INT32_MAX);
+  check("frames-per-chunk", options.frames_per_chunk, 0, INT32_MAX);
   check("extra-left-context", options.extra_left_context, 0, kMaxTimeOffset);
   check("extra-right-context", options.extra_right_context, 0, kMaxTimeOffset);
   check("extra-left-context-initial", options.extra_left_context_initial, -1, kMaxTimeOffset);
@@ -90,6 +92,7 @@ Engine::Engine(Model model, ComputeOptions options)
       input_dim_(model_.nnet.OutputDim(model_.nnet.GetNode("input"))) {
   CheckOptions(options_);
   WarnOfMissingStats(model_.nnet, graph_);
+  CheckGpuOnSample(model_.nnet, {{options_.output_node}}, /*training=*/false);
   if (options_.optimize) OptimizeForInference(graph_, &model_.nnet);
   PrepareCalls(graph_, model_.nnet);
   const int32 dim = graph_.Output().dim;
@@ -110,12 +113,25 @@ int32 Engine::IvectorDim() const {
   return ivector == nullptr ? 0 : ivector->dim;
 }
 
+auto Engine::WithRunner(const auto &work) const {
+  std::unique_ptr<Runner> runner;
+  if (const auto lock = LockAgainstFork(); !idle_runners_.empty()) {
+    runner = std::move(idle_runners_.back());
+    idle_runners_.pop_back();
+  }
+  if (runner == nullptr) runner = std::make_unique<Runner>(graph_);
+  auto result = work(*runner);
+  const auto lock = LockAgainstFork();
+  idle_runners_.push_back(std::move(runner));
+  return result;
+}
+
 HostRows Engine::Run(std::span<const Piece> pieces, std::span<const int32> owners) const {
   const DeviceScope scope(device_);
   for (int64 limit = most_frames_;; limit /= 2) {
     try {
-      HostRows rows = runners_.With(
-          [&](Runner &runner) { return RunInBatches(runner, pieces, owners, limit); }, graph_);
+      HostRows rows =
+          WithRunner([&](Runner &runner) { return RunInBatches(runner, pieces, owners, limit); });
       if (limit < most_frames_) most_frames_ = limit;
       return rows;
     } catch (const OutOfMemory &) {
@@ -159,9 +175,12 @@ Value Engine::RunBatch(Runner &runner, std::span<const Piece> pieces,
 }
 
 const StreamMoves &Engine::Moves() const {
-  const std::scoped_lock lock(moves_mutex_);
+  if (const auto lock = LockAgainstFork(); moves_) return *moves_;
   const DeviceScope scope(device_);
-  return moves_ ? *moves_ : moves_.emplace(graph_, options_.frame_subsampling_factor);
+  auto made = std::make_unique<const StreamMoves>(graph_, options_.frame_subsampling_factor);
+  const auto lock = LockAgainstFork();
+  if (!moves_) moves_ = std::move(made);
+  return *moves_;
 }
 
 Value Engine::Continue(std::span<const Piece> pieces, const Runner::Demands &demands,
@@ -172,7 +191,7 @@ Value Engine::Continue(std::span<const Piece> pieces, const Runner::Demands &dem
     plans_made_ += runner.NumPlansMade() - before;
     return PostProcess(std::move(output));
   };
-  return runners_.With(run, graph_);
+  return WithRunner(run);
 }
 
 Value Engine::PostProcess(Value output) const {

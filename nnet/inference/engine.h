@@ -1,13 +1,12 @@
 #pragma once
 
 #include <atomic>
-#include <optional>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "cudamatrix/active-device.h"
 #include "nnet/compute/runner.h"
-#include "nnet/inference/spares.h"
 #include "nnet/inference/stream-moves.h"
 #include "nnet/model/model-file.h"
 #include "nnet/prepared-model.h"
@@ -64,6 +63,8 @@ class Engine {
   int64 NumPlansMade() const { return plans_made_; }
 
  private:
+  /// Calls `work` with a runner that no other thread is using, and keeps it, with its plans.
+  auto WithRunner(const auto &work) const;
   /// Applies the priors, the acoustic scale and the exponential.
   Value PostProcess(Value output) const;
   Value RunBatch(Runner &runner, std::span<const Piece> pieces,
@@ -81,10 +82,10 @@ class Engine {
   CuVector acoustic_scales_;
   /// Of a minibatch, with the context of its pieces. It falls when memory runs out.
   mutable std::atomic<int64> most_frames_;
-  Spares<Runner> runners_;
   mutable std::atomic<int64> plans_made_ = 0;
-  mutable std::mutex moves_mutex_;
-  mutable std::optional<StreamMoves> moves_;
+  // These two are guarded by LockAgainstFork.
+  mutable std::vector<std::unique_ptr<Runner>> idle_runners_;
+  mutable std::unique_ptr<const StreamMoves> moves_;
 };
 
 /// Warns of each component that the graph needs statistics of, and that has none.

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "nnet/inference/frame-outputs.h"
+
 namespace nnetkit {
 
 void RegisterDeviceFlags(FlagSet &flags, DeviceOptions &options) {
@@ -9,6 +11,8 @@ void RegisterDeviceFlags(FlagSet &flags, DeviceOptions &options) {
     options.precision = wanted;
   }
   flags.Flag("use-gpu", options.use_gpu, Role::kText, "yes, no, optional or wait");
+  flags.Flag("gpu-index", options.gpu_index, -1, INT32_MAX,
+             "Which GPU; -1 for the one with the most free memory");
   flags.Flag("precision", options.precision, Role::kText,
              "Of matrix products: fp32, bf16, tf32 (GPU) or int8 (CPU)");
   flags.Flag("num-threads", options.num_threads, 0, 4096,
@@ -25,14 +29,23 @@ void RegisterGraphFlags(FlagSet &flags, ComputeOptions &options) {
 void RegisterChunkFlags(FlagSet &flags, ComputeOptions &options) {
   flags.Flag("frame-subsampling-factor", options.frame_subsampling_factor,
              "Compute every n-th frame; 3 for most chain models");
-  flags.Flag("frames-per-chunk", options.frames_per_chunk,
-             "Matters only with recurrence, optional inputs, pooling or online i-vectors");
+  flags.Flag(
+      "frames-per-chunk", options.frames_per_chunk, 1, INT32_MAX,
+      "If no chunk flag is given, a recurrence sees whole utterances; otherwise the default is 50");
   flags.Flag("extra-left-context", options.extra_left_context, "Further frames before each chunk");
   flags.Flag("extra-right-context", options.extra_right_context, "Further frames after each chunk");
   flags.Flag("extra-left-context-initial", options.extra_left_context_initial,
              "If 0 or more, replaces --extra-left-context for the first chunk");
   flags.Flag("extra-right-context-final", options.extra_right_context_final,
              "If 0 or more, replaces --extra-right-context for the last chunk");
+}
+
+void CompleteChunkFlags(const FlagSet &flags, ComputeOptions &options) {
+  for (const char *name : {"extra-left-context", "extra-right-context",
+                           "extra-left-context-initial", "extra-right-context-final"}) {
+    if (flags.Given(name) && options.frames_per_chunk == 0)
+      options.frames_per_chunk = kKaldiFramesPerChunk;
+  }
 }
 
 void RegisterPostProcessingFlags(FlagSet &flags, ComputeOptions &options) {

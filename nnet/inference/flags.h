@@ -13,6 +13,8 @@ void RegisterDeviceFlags(FlagSet &flags, DeviceOptions &options);
 /// --output-node and --optimization.*.
 void RegisterGraphFlags(FlagSet &flags, ComputeOptions &options);
 void RegisterChunkFlags(FlagSet &flags, ComputeOptions &options);
+/// Once the flags are set: an extra context asks for chunks, even if it is 0.
+void CompleteChunkFlags(const FlagSet &flags, ComputeOptions &options);
 /// --use-priors, --acoustic-scale and --apply-exp.
 void RegisterPostProcessingFlags(FlagSet &flags, ComputeOptions &options);
 void RegisterXvectorFlags(FlagSet &flags, XvectorOptions &options);

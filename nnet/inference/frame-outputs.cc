@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "matrix/error.h"
+#include "nnet/inference/stream-state.h"
 
 namespace nnetkit {
 namespace {
@@ -17,10 +18,8 @@ bool DependsOnChunk(const Graph &graph, const Expr &expr) {
                      [&](const Expr &arg) { return DependsOnChunk(graph, arg); });
 }
 
-/// False if a frame's output is the same wherever the utterance is cut.
-bool DependsOnChunk(const Engine &engine) {
-  const Graph &graph = engine.GetGraph();
-  if (engine.IvectorDim() > 0 && engine.Options().online_ivector_period > 0) return true;
+/// Whether an output can depend on frames beyond its context, and so on where the utterance is cut.
+bool DependsOnChunk(const Graph &graph) {
   for (const Step &step : graph.steps) {
     if (step.GetWindow()) return true;
     for (const Part &part : step.parts) {
@@ -30,39 +29,128 @@ bool DependsOnChunk(const Engine &engine) {
   return false;
 }
 
-class Chunker {
+bool AsksForChunks(const ComputeOptions &options) {
+  return options.frames_per_chunk > 0 || options.extra_left_context > 0 ||
+         options.extra_right_context > 0 || options.extra_left_context_initial >= 0 ||
+         options.extra_right_context_final >= 0;
+}
+
+class FrameComputer {
  public:
-  explicit Chunker(const Engine &engine)
+  explicit FrameComputer(const Engine &engine)
       : engine_(engine),
         graph_(engine.GetGraph()),
         options_(engine.Options()),
-        is_whole_(graph_.HasStages()),
-        follows_kaldi_(!is_whole_ && DependsOnChunk(engine)) {}
+        period_(std::lcm(options_.frame_subsampling_factor, graph_.modulus)),
+        has_online_ivectors_(engine.IvectorDim() > 0 && options_.online_ivector_period > 0),
+        cutting_(ChooseCutting()) {}
 
-  void Cut(const UtteranceView &utterance, std::vector<Piece> &pieces) const {
-    CheckWidths(graph_, utterance.features, utterance.ivectors.cols);
-    const int32 frames = utterance.features.rows;
-    for (const IndexRange chunk : Chunks(frames)) {
-      Piece piece = PieceWithContext(graph_, utterance.features, chunk.begin, chunk.Size(),
-                                     options_.frame_subsampling_factor);
-      if (follows_kaldi_ && frames > 0) AddExtraContext(piece);
-      piece.ivector = IvectorFor(graph_, piece, utterance.ivectors, options_.online_ivector_period);
-      pieces.push_back(piece);
+  /// A stream gives what the whole utterance does, in bounded memory, and its i-vector can change.
+  bool WantsStreams(std::span<const UtteranceView> utterances) const {
+    const auto is_long = [&](const UtteranceView &u) { return u.features.rows > BlockSize(); };
+    return cutting_ == Cutting::kNone &&
+           (has_online_ivectors_ || std::ranges::any_of(utterances, is_long)) &&
+           WhyNotStreamable(graph_).empty();
+  }
+
+  HostRows InPieces(std::span<const UtteranceView> utterances) const {
+    std::vector<Piece> pieces;
+    std::vector<int32> owners;
+    for (int32 u = 0; u < std::ssize(utterances); ++u) {
+      InSequence(u, [&] {
+        CheckWidths(graph_, utterances[u].features, utterances[u].ivectors.cols);
+        for (const IndexRange cut : Cuts(utterances[u].features.rows))
+          pieces.push_back(PieceOf(utterances[u], cut));
+      });
+      owners.resize(pieces.size(), u);
     }
+    return engine_.Run(pieces, owners);
+  }
+
+  /// Each turn gives every stream the frames that its next stretch of outputs needs.
+  HostRows AsStreams(std::span<const UtteranceView> utterances) const {
+    const std::shared_ptr<const Engine> borrowed(std::shared_ptr<void>(), &engine_);
+    std::vector<StreamState> streams;
+    std::vector<int32> next_rows;
+    int64 rows = 0;
+    int32 longest = 0;
+    for (int32 u = 0; u < std::ssize(utterances); ++u) {
+      const ConstMatrixView features = utterances[u].features;
+      InSequence(u, [&] {
+        CheckWidths(graph_, features, utterances[u].ivectors.cols);
+        streams.emplace_back(borrowed, PieceOf(utterances[u], {0, 0}).ivector);
+      });
+      next_rows.push_back(static_cast<int32>(rows));
+      rows += NumOutputRows(engine_, features.rows);
+      longest = std::max(longest, features.rows);
+    }
+    if (rows > INT32_MAX) Fail("the output would have {} rows, which is too many", rows);
+    Matrix output(static_cast<int32>(rows), graph_.Output().dim, Init::kUndefined);
+
+    const int32 stretch = has_online_ivectors_ ? ChunkSize(longest) : engine_.BatchFrames();
+    const int32 ahead = graph_.ContextOf(kInputAxis).right;
+    for (const IndexRange cut : CutFrames(longest, stretch, period_)) {
+      std::vector<StreamState::Arrival> arrivals;
+      std::vector<int32> owners;
+      for (int32 u = 0; u < std::ssize(utterances); ++u) {
+        const ConstMatrixView features = utterances[u].features;
+        const int32 first = cut.begin == 0 ? 0 : cut.begin + ahead;
+        if (first >= features.rows) continue;
+        const int32 end = std::min(cut.end + ahead, features.rows);
+        InSequence(u, [&] {
+          streams[u].SetIvector(
+              PieceOf(utterances[u], {cut.begin, std::min(cut.end, end)}).ivector);
+        });
+        arrivals.push_back(
+            {&streams[u], features.RowRange(first, end - first), end == features.rows});
+        owners.push_back(u);
+      }
+      try {
+        for (size_t a = 0; const Matrix &part : StreamState::Advance(arrivals)) {
+          int32 &row = next_rows[owners[a++]];
+          CopyMatrix(part, output.View().RowRange(std::exchange(row, row + part.NumRows()),
+                                                  part.NumRows()));
+        }
+      } catch (const SequenceError &error) {
+        throw SequenceError(owners[error.Sequence()], error.what());
+      }
+    }
+    return HostRows(std::move(output));
   }
 
  private:
-  std::vector<IndexRange> Chunks(int32 frames) const {
-    if (is_whole_) return {{0, frames}};
-    const int32 period = std::lcm(options_.frame_subsampling_factor, graph_.modulus);
-    if (follows_kaldi_) {
-      return CutFrames(frames, RoundUp(std::min(options_.frames_per_chunk, frames), period),
-                       period);
-    }
-    // Blocks are long enough that their shared context costs little.
+  enum class Cutting { kNone, kBlocks, kChunks };
+
+  Cutting ChooseCutting() const {
+    if (graph_.HasStages()) return Cutting::kNone;
+    if (graph_.HasLoops() && !AsksForChunks(options_)) return Cutting::kNone;
+    return has_online_ivectors_ || DependsOnChunk(graph_) ? Cutting::kChunks : Cutting::kBlocks;
+  }
+
+  /// Long enough that the context which neighbouring blocks share costs little.
+  int32 BlockSize() const {
     const Context context = graph_.ContextOf(kInputAxis);
-    const int32 longest = std::max(2 * engine_.BatchFrames(), 8 * (context.left + context.right));
-    return CutFrames(frames, longest, period, true);
+    return std::max(2 * engine_.BatchFrames(), 8 * (context.left + context.right));
+  }
+
+  int32 ChunkSize(int32 frames) const {
+    const int32 wanted =
+        options_.frames_per_chunk > 0 ? options_.frames_per_chunk : kKaldiFramesPerChunk;
+    return RoundUp(std::min(wanted, frames), period_);
+  }
+
+  std::vector<IndexRange> Cuts(int32 frames) const {
+    if (cutting_ == Cutting::kNone) return {{0, frames}};
+    if (cutting_ == Cutting::kChunks) return CutFrames(frames, ChunkSize(frames), period_);
+    return CutFrames(frames, BlockSize(), period_, true);
+  }
+
+  Piece PieceOf(const UtteranceView &utterance, IndexRange cut) const {
+    Piece piece = PieceWithContext(graph_, utterance.features, cut.begin, cut.Size(),
+                                   options_.frame_subsampling_factor);
+    if (cutting_ == Cutting::kChunks && cut.Size() > 0) AddExtraContext(piece);
+    piece.ivector = IvectorFor(graph_, piece, utterance.ivectors, options_.online_ivector_period);
+    return piece;
   }
 
   void AddExtraContext(Piece &piece) const {
@@ -78,8 +166,9 @@ class Chunker {
   const Engine &engine_;
   const Graph &graph_;
   const ComputeOptions &options_;
-  bool is_whole_;
-  bool follows_kaldi_;
+  int32 period_;  ///< Cuts lie at its multiples.
+  bool has_online_ivectors_;
+  Cutting cutting_;
 };
 
 }  // namespace
@@ -91,14 +180,9 @@ int32 NumOutputRows(const Engine &engine, int32 num_frames) {
 }
 
 HostRows ComputeFrameOutputs(const Engine &engine, std::span<const UtteranceView> utterances) {
-  const Chunker chunker(engine);
-  std::vector<Piece> pieces;
-  std::vector<int32> owners;
-  for (int32 u = 0; u < std::ssize(utterances); ++u) {
-    InSequence(u, [&] { chunker.Cut(utterances[u], pieces); });
-    owners.resize(pieces.size(), u);
-  }
-  return engine.Run(pieces, owners);
+  const FrameComputer computer(engine);
+  return computer.WantsStreams(utterances) ? computer.AsStreams(utterances)
+                                           : computer.InPieces(utterances);
 }
 
 }  // namespace nnetkit

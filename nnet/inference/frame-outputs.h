@@ -1,10 +1,14 @@
 #pragma once
 
-// nnet-compute's front end: Kaldi's chunks, or long blocks where they give the same result.
+// The output for each frame of some utterances. A recurrent model sees them whole, unless the
+// options ask for chunks. Other models run in long blocks, or in Kaldi's chunks where the cuts show
+// in the result.
 
 #include "nnet/inference/engine.h"
 
 namespace nnetkit {
+
+inline constexpr int32 kKaldiFramesPerChunk = 50;
 
 /// The rows of output that an utterance of this many frames has.
 int32 NumOutputRows(const Engine &engine, int32 num_frames);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "matrix/error.h"
+#include "matrix/fork-lock.h"
 #include "matrix/text.h"
 #include "nnet/components/pools-moments.h"
 #include "nnet/compute/graph-order.h"
@@ -14,24 +15,6 @@ namespace {
 
 /// Moves times steps that are remembered: some tens of megabytes.
 constexpr size_t kMostMoves = 1 << 16;
-
-void CheckStreamable(const Graph &graph) {
-  for (const Group &group : graph.groups) {
-    for (int32 s = group.steps.begin; s < group.steps.end; ++s) {
-      const Step &step = graph.steps[s];
-      const auto refuse = [&](std::string_view reason) {
-        Fail("the model cannot stream: node {} {}", Quoted(step.name), reason);
-      };
-      if (group.delay > 0) refuse("is in a loop that runs backwards in time");
-      if (step.StageLength()) refuse("needs the whole utterance");
-      ForEachRead(step, [&](const Read &read) {
-        if (read.time.IsFixed() != (graph.steps[read.step].Is<op::Ivector>())) {
-          refuse("must read the i-vector, and nothing else, through ReplaceIndex(..., t, 0)");
-        }
-      });
-    }
-  }
-}
 
 /// Outputs `period` frames apart, and a loop with delay d, return to the same chain of the loop
 /// within period * d frames. So that much more of a loop's past has to be kept.
@@ -54,9 +37,27 @@ bool HasFailover(const Expr &expr) {
 
 }  // namespace
 
+std::string WhyNotStreamable(const Graph &graph) {
+  for (const Group &group : graph.groups) {
+    for (int32 s = group.steps.begin; s < group.steps.end; ++s) {
+      const Step &step = graph.steps[s];
+      std::string_view reason;
+      ForEachRead(step, [&](const Read &read) {
+        if (read.time.IsFixed() != (graph.steps[read.step].Is<op::Ivector>()))
+          reason = "must read the i-vector, and nothing else, through ReplaceIndex(..., t, 0)";
+      });
+      if (step.StageLength()) reason = "needs the whole utterance";
+      if (group.delay > 0) reason = "is in a loop that runs backwards in time";
+      if (!reason.empty()) return fmt::format("node {} {}", Quoted(step.name), reason);
+    }
+  }
+  return "";
+}
+
 StreamMoves::StreamMoves(const Graph &graph, int32 factor)
     : graph_(graph), factor_(factor), period_(std::lcm(factor, graph.modulus)) {
-  CheckStreamable(graph);
+  if (const std::string reason = WhyNotStreamable(graph); !reason.empty())
+    Fail("the model cannot stream: {}", reason);
   const int32 loop_history = LoopHistory(graph, period_);
   for (const Step &step : graph.steps) {
     for (const Part &part : step.parts) has_failover_ = has_failover_ || HasFailover(part.expr);
@@ -91,7 +92,7 @@ Phase StreamMoves::Start() const {
 }
 
 std::shared_ptr<const Move> StreamMoves::Find(const Phase &phase, int32 frames, bool ends) const {
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = LockAgainstFork();
   const auto found = moves_.find(std::tie(frames, ends, phase));
   if (found != moves_.end()) return found->second;
   lock.unlock();

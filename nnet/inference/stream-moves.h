@@ -6,7 +6,7 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
+#include <string>
 #include <tuple>
 
 #include "nnet/compute/demand.h"
@@ -32,6 +32,9 @@ struct Move {
   int32 rewind = 0;  ///< How far the clock is then put back.
   Phase next;
 };
+
+/// Empty if the graph can stream.
+std::string WhyNotStreamable(const Graph &graph);
 
 /// Any number of threads may share it. The graph must outlive it.
 class StreamMoves {
@@ -63,7 +66,7 @@ class StreamMoves {
   int32 input_history_ = 0;
   int32 lookahead_ = 0;  ///< How far after an output the features may be read.
 
-  mutable std::mutex mutex_;
+  /// Guarded by LockAgainstFork.
   mutable std::map<std::tuple<int32, bool, Phase>, std::shared_ptr<const Move>, std::less<>> moves_;
 };
 

@@ -5,7 +5,10 @@
 #include <numeric>
 
 #include "matrix/error.h"
+#include "matrix/io/file.h"
+#include "matrix/io/input.h"
 #include "matrix/log.h"
+#include "matrix/text.h"
 #include "nnet/compute/graph.h"
 #include "nnet/fst/transition-model.h"
 #include "nnet/model/describe.h"
@@ -38,6 +41,25 @@ void WriteAcousticModel(Model model, const std::string &wxfilename, bool binary)
     parts.priors.clear();
   }
   WriteModel(model, wxfilename, binary);
+}
+
+void WriteDerivedNnet(Nnet nnet, std::span<const std::string> sources,
+                      const std::string &wxfilename, bool binary) {
+  const std::string path = PathOfFileUrl(wxfilename).value_or(std::string(Trim(wxfilename)));
+  const std::optional<FileId> replaced = IdentifyFile(path);
+  const auto is_replaced = [&](const std::string &source) {
+    const InputName name(source);
+    return replaced == IdentifyFile(name.kind == InputName::kStandard ? "/dev/stdin" : name.target);
+  };
+  Model old =
+      replaced && std::ranges::any_of(sources, is_replaced) ? ReadModel(wxfilename) : Model();
+  if (!old.acoustic) return WriteNnet(nnet, wxfilename, binary);
+  InContext("will not replace " + path, [&] {
+    const int32 old_outputs = NumPdfs(old.nnet);
+    old.nnet = std::move(nnet);
+    if (NumPdfs(old.nnet) != old_outputs) CheckOutputs(old);
+  });
+  WriteAcousticModel(std::move(old), wxfilename, binary);
 }
 
 void CheckOutputs(const Model &model) {

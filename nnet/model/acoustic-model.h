@@ -2,6 +2,7 @@
 
 // What is done with a .mdl: a Model that has a transition model, a context and priors.
 
+#include <span>
 #include <string>
 
 #include "nnet/model/model-file.h"
@@ -12,6 +13,11 @@ namespace nnetkit {
 Model ReadAcousticModel(const std::string &rxfilename);
 /// Brings the context up to date with the network, and drops priors that no longer fit it.
 void WriteAcousticModel(Model model, const std::string &wxfilename, bool binary);
+
+/// Writes a network that was made from the models in the files `sources`. It is written raw, unless
+/// it replaces a .mdl among them, which then keeps its transition model and priors.
+void WriteDerivedNnet(Nnet nnet, std::span<const std::string> sources,
+                      const std::string &wxfilename, bool binary);
 
 /// The dimension of the node "output".
 int32 NumPdfs(const Nnet &nnet);

@@ -1,5 +1,6 @@
 #include "nnet/model/model-file.h"
 
+#include "cudamatrix/device.h"
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
@@ -70,7 +71,7 @@ void ReadAfterNnet(TokenReader &reader, AcousticParts &acoustic) {
 std::unique_ptr<Component> ReadComponentFor(ModelUse use, TokenReader &reader) {
   std::unique_ptr<Component> component = NewOfNextType(reader);
   auto *weighted = dynamic_cast<WeightedComponent *>(component.get());
-  if (weighted != nullptr && use == ModelUse::kEngine) weighted->KeepStoredForm();
+  if (weighted != nullptr && use == ModelUse::kEngine && !UsingGpu()) weighted->KeepStoredForm();
   component->Read(reader);
   return component;
 }
@@ -103,7 +104,12 @@ Nnet ReadNnet(TokenReader &reader, ModelUse use) {
 
 void WriteNnet(const Nnet &nnet, TokenWriter &writer) {
   writer.WriteToken("<Nnet3>");
-  for (const Node &node : nnet.Nodes()) writer.Bytes().Write("\n" + ToString(node));
+  for (const Node &node : nnet.Nodes()) {
+    const std::string line = ToString(node);
+    if (line.size() > kMaxLineLength)
+      Fail("will not write {}: its line has over {} bytes", Describe(node), kMaxLineLength);
+    writer.Bytes().Write("\n" + line);
+  }
   writer.Bytes().Write("\n\n");
   writer.WriteToken("<NumComponents>");
   writer.Write(nnet.NumComponents());

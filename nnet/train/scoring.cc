@@ -4,6 +4,7 @@
 #include "nnet/chain/ctc.h"
 #include "nnet/compute/optimize.h"
 #include "nnet/inference/engine.h"
+#include "nnet/inference/gpu-sample.h"
 #include "nnet/train/class-names.h"
 #include "nnet/train/renew-stats.h"
 
@@ -55,6 +56,7 @@ void Transcribe(Model model, const std::string &features, const DataOptions &opt
 bool UpdateStats(Nnet &nnet, const std::string &features, const DataOptions &options,
                  int32 minibatch_size, ProgressListener &progress) {
   const Graph graph = TrainingGraph(nnet, {{options.loss.output_node}});
+  CheckGpuOnSample(nnet, {{options.loss.output_node}}, /*training=*/false);
   const Corpus corpus(graph, IndexedTable<Matrix>(features), nullptr, options.corpus);
   const ExampleSource source(graph, corpus, options.examples);
   progress.Begin(corpus.Size(), "");

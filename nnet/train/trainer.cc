@@ -5,6 +5,7 @@
 #include "matrix/error.h"
 #include "matrix/threads.h"
 #include "nnet/compute/optimize.h"
+#include "nnet/inference/gpu-sample.h"
 
 namespace nnetkit {
 
@@ -24,6 +25,7 @@ void Trainer::Run(const BatchSource &source) {
 
 Runner &Trainer::RunnerFor(const std::vector<std::string> &outputs) {
   if (!computations_.contains(outputs)) {
+    CheckGpuOnSample(nnet_, {outputs}, /*training=*/options_.optimizer != nullptr);
     computations_.try_emplace(outputs, TrainingGraph(nnet_, {outputs}),
                               Runner::Options{.training = true,
                                               .backward = options_.optimizer != nullptr,

@@ -170,6 +170,10 @@ void WriteExpandedLines(const std::vector<ExpandedLine> &lines, const std::strin
     if (line.matrix_file.empty()) {
       Fail("{}: a plain config needs affine-transform-file, to keep the matrix in", line.origin);
     }
+    if (Trim(line.matrix_file).starts_with('|') || Trim(line.matrix_file) == "-") {
+      Fail("{}: affine-transform-file must be a file, got {}", line.origin,
+           Quoted(line.matrix_file));
+    }
     Output file(line.matrix_file, Output::kAtomic);
     TokenWriter(file, false).Write(line.matrix.View());
     file.Close();

@@ -24,7 +24,7 @@ test_compute_names_its_faults_and_keeps_what_came_before() {
   fails 'needs a .mdl' nnet-compute --use-priors model ark:feats ark:out
   fails 'frames-per-chunk' nnet-compute --frames-per-chunk=0 model ark:feats ark:out
   echo 'cut [ 1' >>feats
-  fails 'entry "?cut' nnet-compute model ark:feats ark,t:out
+  fails 'entry "?cut' nnet-compute model ark:feats ark,t:- >out
   contains '^two' out
 }
 

@@ -172,7 +172,7 @@ def test_faults_raise_error_with_the_tools_message():
         "absent.raw": lambda: nnetkit.Model("absent.raw"),
         'did you mean "--num-threads"': lambda: nnetkit.Model("final.raw", num_thread=1),
         'no node named "tdnn9"': lambda: nnetkit.Model("final.raw", output_node="tdnn9"),
-        "taken for a command": lambda: nnetkit.Model(Path("cat final.raw |")),
+        "cannot open cat final.raw": lambda: nnetkit.Model(Path("cat final.raw |")),
         "null character": lambda: nnetkit.Model("final.raw\0"),
         "4.* 6": lambda: model.compute(noise(3, 4)),
         "2-D.*shape \\(6,\\)": lambda: model.compute(np.zeros(6)),

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import struct
+import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ctypes import c_char_p, c_int, c_int32, c_size_t, c_void_p
 from pathlib import Path
 from typing import NoReturn, TypeAlias
+from urllib.parse import quote_from_bytes
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +22,8 @@ Name: TypeAlias = str | os.PathLike[str]
 Flag: TypeAlias = bool | int | float | Name | Sequence[Name] | None
 
 _INT32_MAX = 2**31 - 1
+# What Kaldi's file names would trim, or take for a command, a standard stream or an offset.
+_NOT_A_PLAIN_FILE = re.compile(rb"^(\s|[|-]|\xef\xbb\xbf)|(\s|[|]|:\d+)$")
 
 
 class Error(Exception):
@@ -36,9 +41,42 @@ def version() -> str:
     return os.fsdecode(_library.nnetkit_version())
 
 
+class _Signals:
+    """Runs Python's signal handlers during a long call, which stops if one of them raises."""
+
+    def __init__(self) -> None:
+        self.thread: int | None = None
+        self.raised: list[BaseException] = []
+        answers = self._answers()
+        next(answers)
+        self.check = ctypes.CFUNCTYPE(c_int)(answers.__next__)
+
+    def _answers(self) -> Iterator[int]:
+        # A handler runs as soon as Python code does. Only a generator can resume inside a `try`.
+        while True:
+            try:
+                yield len(self.raised)
+                while True:
+                    yield len(self.raised)
+            except GeneratorExit:
+                return
+            except BaseException as error:  # noqa: BLE001 (`call` raises it)
+                self.raised.append(error)
+
+
+_signals = _Signals()
+
+
 def call(name: str, *arguments: object) -> None:
     """Calls nnetkit_NAME. A plain int goes as a C int, so a size_t must be wrapped."""
-    if getattr(_library, "nnetkit_" + name)(*arguments) != 0:
+    thread = threading.get_ident()
+    if thread != _signals.thread and thread == threading.main_thread().ident:
+        _signals.thread = thread
+        _library.nnetkit_set_interrupt_check(_signals.check)
+    status = getattr(_library, "nnetkit_" + name)(*arguments)
+    if _signals.raised and thread == _signals.thread:
+        raise _signals.raised.pop()
+    if status != 0:
         raise Error(_library.nnetkit_last_error().decode(errors="backslashreplace"))
 
 
@@ -149,11 +187,9 @@ def encode(name: Name) -> bytes:
 def encode_file(name: Name) -> bytes:
     """A str is one of Kaldi's file names, which may be a command. A Path is only ever a file."""
     encoded = encode(name)
-    if isinstance(name, str):
+    if isinstance(name, str) or not _NOT_A_PLAIN_FILE.search(encoded):
         return encoded
-    if encoded.rstrip().endswith(b"|"):
-        raise Error(f"the path {os.fspath(name)!r} would be taken for a command")
-    return os.path.join(b".", encoded) if encoded.lstrip()[:1] in (b"|", b"-") else encoded
+    return b"file://" + quote_from_bytes(encoded).encode()
 
 
 def as_flags(keywords: Mapping[str, Flag]) -> ctypes.Array[c_char_p]:

@@ -75,7 +75,7 @@ namespace {
 class Registry {
  public:
   static Registry &Instance() {
-    static Registry registry;
+    static Registry &registry = *new Registry;  // Other threads may use it at exit.
     return registry;
   }
 

@@ -7,7 +7,9 @@
 #include "matrix/error.h"
 #include "matrix/in-order.h"
 #include "matrix/threads.h"
+#include "nnet/compute/batcher.h"
 #include "nnet/inference/frame-outputs.h"
+#include "nnet/inference/gpu-sample.h"
 #include "nnet/inference/xvectors.h"
 #include "nnet/prepared-model.h"
 #include "tests/nnet/component-runner.h"
@@ -78,6 +80,104 @@ TEST_CASE("A recurrence restarts in each chunk, after the extra context", "[fron
   CHECK(sums({.frames_per_chunk = 2, .extra_left_context = 1, .extra_left_context_initial = 0}) ==
         Vector{1, 3, 5, 9, 9});
   CHECK(sums({.frame_subsampling_factor = 2, .frames_per_chunk = 3}) == Vector{1, 6, 5});
+}
+
+TEST_CASE("Without chunk options a recurrence sees the whole utterance", "[front-ends]") {
+  const int32 frames = GENERATE(300, 60'000);  // The longer one runs as a stream.
+  const int32 delay = GENERATE(-1, 1);
+  const int32 factor = GENERATE(1, 3);
+  const std::string counter = Network(
+      1,
+      Layer("n", "NoOpComponent dim=1", fmt::format("Sum(input, IfDefined(Offset(n, {})))", delay)),
+      "n");
+  Matrix ones(frames, 1);
+  for (int32 t = 0; t < frames; ++t) ones(t, 0) = 1;
+  const std::array<ConstMatrixView, 3> batch = {ones.View().RowRange(0, 70),
+                                                ones.View().RowRange(0, 0), ones};
+  const auto outputs = Prepare(counter, {.frame_subsampling_factor = factor}).ComputeBatch(batch);
+  for (size_t u = 0; u < batch.size(); ++u) {
+    Vector counts;
+    const int32 last = (batch[u].rows - 1) / factor * factor;
+    for (int32 t = 0; t < batch[u].rows; t += factor)
+      counts.push_back(static_cast<BaseFloat>(delay < 0 ? t + 1 : last - t + 1));
+    CHECK((ValuesOf(outputs[u]) == counts));
+  }
+}
+
+TEST_CASE("A recurrence goes on while its online i-vector changes", "[front-ends]") {
+  const std::string config =
+      Network(1,
+              "input-node name=ivector dim=1\n" +
+                  Layer("sum", "NoOpComponent dim=1",
+                        "Sum(Sum(input, ReplaceIndex(ivector, t, 0)), IfDefined(Offset(sum, -1)))"),
+              "sum");
+  // The middles of the stretches are frames 24, 74 and 109, so the i-vectors are 3, 8 and 11.
+  const Matrix sums =
+      Prepare(config, {.online_ivector_period = 10}).Compute(Matrix(120, 1), Ramp(12));
+  CHECK(sums(49, 0) == 50 * 3);
+  CHECK(sums(119, 0) == 50 * 3 + 50 * 8 + 20 * 11);
+}
+
+/// The CPU, as a GPU that can get one kind of kernel wrong.
+class PretendGpu final : public Backend {
+ public:
+  PretendGpu() { SetActiveBackend(*this); }
+  PretendGpu(const PretendGpu &) = delete;
+  ~PretendGpu() override { SetActiveBackend(cpu_); }
+
+  void Run(const cu::Kernel &kernel) override {
+    cpu_.Run(kernel);
+    if (const auto *forward = std::get_if<cu::Activate>(&kernel);
+        forward != nullptr && fault == "forward")
+      cpu_.Run(cu::Fill{1, forward->out});
+    if (const auto *backward = std::get_if<cu::DiffActivate>(&kernel);
+        backward != nullptr && fault == "backward")
+      cpu_.Run(cu::Fill{1, backward->in_deriv});
+  }
+
+  bool IsHost() const override { return false; }
+  std::string Describe() const override { return "a pretend GPU"; }
+  void *Allocate(size_t bytes) override { return cpu_.Allocate(bytes); }
+  void Free(void *data) noexcept override { cpu_.Free(data); }
+  void Copy(const Transfer &transfer) override { cpu_.Copy(transfer); }
+  std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights,
+                                                      std::span<const int32> spans) override {
+    return cpu_.PrepareWeights(weights, spans);
+  }
+  void Synchronize() override {}
+
+  std::string fault;
+
+ private:
+  Backend &cpu_ = CpuBackend();
+};
+
+TEST_CASE("A GPU that disagrees with the CPU is refused", "[front-ends]") {
+  const std::string config =
+      Network(3,
+              Layer("a", "AffineComponent input-dim=3 output-dim=4", "input") +
+                  Layer("b", "TanhComponent dim=4", "a"),
+              "b");
+  PretendGpu gpu;
+  const Nnet nnet = NnetFromConfig(config);
+  CHECK_NOTHROW(CheckGpuOnSample(nnet, {}, true));
+  gpu.fault = "forward";
+  CHECK_THROWS_WITH(Prepare(config), Contains("disagree") && Contains("outputs"));
+  gpu.fault = "backward";
+  CHECK_NOTHROW(Prepare(config));
+  CHECK_THROWS_WITH(CheckGpuOnSample(nnet, {}, true), Contains("gradients"));
+}
+
+TEST_CASE("A short remainder joins the last batch", "[front-ends]") {
+  const auto ends = [](const std::vector<int32> &frames) {
+    std::vector<int32> result;
+    for (const IndexRange batch : CutBatches(frames, 10, std::identity()))
+      result.push_back(batch.end);
+    return result;
+  };
+  CHECK(ends({}).empty());
+  CHECK(ends({6, 6, 30, 2, 2}) == std::vector{2, 5});
+  CHECK(ends({6, 6, 30, 2, 3}) == std::vector{2, 3, 5});
 }
 
 TEST_CASE("Each chunk takes the online i-vector of its middle", "[front-ends]") {
