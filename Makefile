@@ -362,6 +362,13 @@ dist:
 
 # ---- Linting ----
 
+# A batch hides an include that one of its files lacks, so each is parsed by itself too.
+INCLUDE_CHECKS := $(addprefix check-includes/,$(filter-out $(UNBATCHED),$(PARSED_SOURCES)))
+.PHONY: check-includes $(INCLUDE_CHECKS)
+check-includes: $(INCLUDE_CHECKS)
+$(INCLUDE_CHECKS): check-includes/%: %
+	@$(CXX) $(ANY_FILE_FLAGS) -DNNETKIT_VERSION='""' -fsyntax-only $<
+
 TIDY_SOURCES := $(PARSED_SOURCES) $(NO_CUDA)
 TIDY_TARGETS := $(addprefix tidy/,$(sort $(filter $(UNBATCHED),$(TIDY_SOURCES)) \
   $(filter $(BATCHES),$(patsubst %.o,%.cc,$(call objects,$(TIDY_SOURCES))))))

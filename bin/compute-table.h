@@ -21,7 +21,8 @@ class TableTool {
 
   /// Registers the flags of the device, the graph and --shard.
   explicit TableTool(CommandLine &command);
-  /// Those of the chunks and the i-vectors, for a tool that has an output for each frame.
+  /// Registers the flags of the chunks and the i-vectors, for a tool that has an output for each
+  /// frame.
   void RegisterFrameFlags();
 
   /// Selects the device, and opens the model and the i-vectors. `inspect` may still set `options`.

@@ -1,11 +1,12 @@
 #pragma once
 
+// The flags that choose a tool's device, precision and threads.
+
 #include "bin/command-line.h"
 #include "cudamatrix/device.h"
 
 namespace nnetkit {
 
-/// The flags of a tool that runs a network.
 struct DeviceFlags : DeviceOptions {
   void Register(CommandLine &command);
   void Select(const CommandLine &command) const;

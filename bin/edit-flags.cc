@@ -6,19 +6,6 @@
 #include "nnet/xconfig/xconfig.h"
 
 namespace nnetkit {
-namespace {
-
-void SetTestMode(bool of_batch_norm, bool of_all, Nnet &nnet) {
-  for (int32 c = 0; c < nnet.NumComponents(); ++c) {
-    for (Component *component : Leaves(nnet.GetComponent(c))) {
-      bool *test_mode = component->TestMode();
-      if (test_mode != nullptr && (of_all || (component->Properties() & kIsBatchNorm) != 0))
-        *test_mode = of_all || of_batch_norm;
-    }
-  }
-}
-
-}  // namespace
 
 void EditFlags::Register(CommandLine &command) {
   command.Flag("nnet-config", config_, Role::kFileIn,
@@ -44,8 +31,8 @@ void EditFlags::Apply(Order order, Nnet &nnet) const {
   }
   ApplyEdit(edits_, nnet);
   if (scale_ != 1 && order == kEditThenScale) ScaleNnet(scale_, nnet);
-  if (prepare_for_test_ || !keeps_test_mode_)
-    SetTestMode(batch_norm_test_mode_, prepare_for_test_, nnet);
+  if (!keeps_test_mode_) SetBatchNormTestMode(batch_norm_test_mode_, nnet);
+  if (prepare_for_test_) PrepareForTest(nnet);
 }
 
 }  // namespace nnetkit

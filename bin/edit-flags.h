@@ -1,5 +1,7 @@
 #pragma once
 
+// The flags with which nnet-copy and nnet-am-copy change a network.
+
 #include <string>
 
 #include "bin/command-line.h"
@@ -7,7 +9,6 @@
 
 namespace nnetkit {
 
-/// The changes that nnet-copy and nnet-am-copy can make to a network.
 class EditFlags {
  public:
   /// Kaldi's two tools differ in when they apply --scale.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes a table of features, and perhaps one of their lengths, as a tool's flags say.
+
 #include <optional>
 #include <string>
 

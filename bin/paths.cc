@@ -13,7 +13,7 @@
 namespace nnetkit {
 namespace {
 
-/// Opening the file would empty it, or block on a named pipe, so only its permissions are tried.
+/// Only tries the permissions, since opening a named pipe would block.
 void CheckWritable(const std::string &path) {
   struct stat info {};
   const bool exists = stat(path.c_str(), &info) == 0;

@@ -21,8 +21,8 @@ class PathCheck {
   void Add(std::string_view label, const std::string &text, Role role, bool in_place = false);
 
  private:
-  /// The same for every name of a file: its own identity or, until it exists, its folder's and its
-  /// name there.
+  /// What all names of one file have in common: its own identity or, until it exists, its folder's
+  /// and its name there.
   using Place = std::pair<FileId, std::string>;
 
   struct Use {

@@ -1,5 +1,7 @@
 #pragma once
 
+// A tool's progress bar, and its closing line of totals.
+
 #include <chrono>
 #include <mutex>
 #include <optional>

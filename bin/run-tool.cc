@@ -1,3 +1,5 @@
+// What every tool's process needs: its standard streams, its signals and its exit status.
+
 #include <cblas.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -17,8 +19,8 @@ extern "C" [[gnu::weak]] int blas_thread_shutdown_();
 namespace nnetkit {
 namespace {
 
-/// Else the next file that a library opens would take a closed stream's place. Messages are then
-/// dropped, while reading the input or writing the output still fails.
+/// Fills each closed standard stream, lest the next file that is opened take its place. Messages
+/// are then dropped, while reading the input or writing the output still fails.
 void FillClosedStreams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) >= 0) continue;

@@ -13,7 +13,7 @@
 
 namespace nnetkit {
 
-/// A component whose plumbing is written from the list of its fields.
+/// A component that is read, written, printed, scaled and added from the list of its fields.
 class ComponentBase : public Component {
  public:
   void InitFromConfig(ConfigLine &line, RandomEngine &random) final;
@@ -48,7 +48,7 @@ class ComponentBase : public Component {
   bool is_gradient_ = false;  ///< Kaldi's mark on a model that holds a gradient.
 
  private:
-  /// For walks that change nothing.
+  /// ListFields, for a visitor that changes nothing.
   void Walk(Fields &fields) const;
   /// The fields that Scale and Add act on; sums come last, since averages need their old values.
   std::vector<Field> Addends() const;
@@ -76,6 +76,10 @@ class SameDimComponent : public ComponentBase {
 
   int32 dim_ = 0;
 };
+
+/// For Info: "[percentiles(0,1,2,5 10,...)=(...), mean=0.4, stddev=0.1]", as Kaldi's scripts read
+/// it from nnet-info. `values` is not empty.
+std::string Summary(ConstVectorView values);
 
 /// The ComponentFactory of a type.
 template <class T>

@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface of a layer, and the making of one from a config line or a model file.
+
 #include <memory>
 #include <optional>
 #include <random>
@@ -101,7 +103,8 @@ struct NamedParameter {
 using Setting = std::variant<bool, int32, float, double, std::string, std::vector<int32>,
                              std::vector<std::pair<int32, int32>>>;
 
-/// A layer. Most derive from ComponentImpl, which writes the plumbing from a list of fields.
+/// A layer. Most derive from ComponentImpl, which does the reading, writing and printing from a
+/// list of fields.
 class Component {
  public:
   virtual ~Component() = default;
@@ -153,16 +156,18 @@ class Component {
 
   /// The trainable values, in the order of their gradients.
   virtual std::vector<NamedParameter> NamedParameters() const { return {}; }
-  /// The same, to be changed.
+  /// The values of NamedParameters, to be changed.
   virtual std::vector<CuView> Parameters();
   /// Null unless kUpdatable.
   virtual UpdateOptions *GetUpdateOptions() { return nullptr; }
   virtual std::vector<Preconditioning> NaturalGradients() const { return {}; }
-  /// Between these two, Backprop notes how active its nonlinear units are, and nudges the saturated
-  /// ones, `boost` times as hard as its options say. The second adds the notes to its statistics.
+  /// After BeginSelfRepair, Backprop records how active the nonlinear units are, and nudges the
+  /// saturated ones, `boost` times as hard as the options say. EndSelfRepair adds the records to
+  /// the statistics.
   virtual void BeginSelfRepair(BaseFloat /*boost*/) {}
   virtual void EndSelfRepair(const Peers * /*peers*/) {}
-  /// Both act on parameters and statistics. `other` has the same type; other shapes are an error.
+  /// Scale and Add act on parameters and statistics. `other` has the same type; other shapes are an
+  /// error.
   virtual void Scale(BaseFloat alpha) = 0;
   virtual void Add(BaseFloat alpha, const Component &other) = 0;
 
@@ -175,15 +180,15 @@ class Component {
 
   // Options by the names that config lines give them, for users' text and for exporters.
 
-  /// False if there is none. For options that do not affect shapes.
+  /// False if there is no such option. For options that do not affect shapes.
   virtual bool SetOption(std::string_view name, std::string_view value) = 0;
   virtual std::optional<Setting> GetSetting(std::string_view /*name*/) const { return {}; }
-  /// The same, spelt as in a config line.
+  /// The value of GetSetting, spelt as in a config line.
   virtual std::optional<std::string> GetOption(std::string_view name) const = 0;
 };
 
 int64 NumParameters(const Component &component);
-/// Its members, or else the component itself.
+/// The component's members, or else the component itself.
 std::vector<Component *> Leaves(Component &component);
 
 /// Makes the component of a config line's `type=`, and refuses options that it does not know.

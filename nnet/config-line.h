@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses a line of a config, an xconfig or an edit into its options.
+
 #include <map>
 #include <optional>
 #include <string>

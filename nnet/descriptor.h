@@ -35,7 +35,7 @@ struct Term {
   std::vector<Term> args;
 };
 
-/// The terms stand side by side.
+/// The arguments of the outermost Append.
 using Descriptor = std::vector<Term>;
 
 Descriptor ParseDescriptor(std::string_view text);
@@ -49,7 +49,7 @@ void RenameNode(Descriptor &descriptor, const std::string &from, const std::stri
 /// The term's width, given each node's. Throws if the arguments of a Sum or the like differ.
 int32 TermDim(const Term &term, const std::function<int32(const std::string &)> &node_dim);
 
-/// A letter or underscore, then those, digits, dots and hyphens.
+/// A name starts with a letter or underscore, and may go on with digits, dots and hyphens too.
 bool IsValidName(std::string_view name);
 
 }  // namespace nnetkit

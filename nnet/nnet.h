@@ -1,5 +1,7 @@
 #pragma once
 
+// The network, as a config defines it and a model file stores it.
+
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -34,9 +36,9 @@ class Nnet {
   void RemoveUnusedComponents();
 
   const std::vector<Node> &Nodes() const { return nodes_; }
-  /// Null if there is none.
+  /// Null if there is no such node.
   const Node *FindNode(const std::string &name) const;
-  /// Throws if there is none.
+  /// Throws if there is no such node.
   const Node &GetNode(const std::string &name) const;
   int32 OutputDim(const Node &node) const;
   int32 Dim(const Term &term) const;

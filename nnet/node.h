@@ -1,5 +1,7 @@
 #pragma once
 
+// The nodes of a network, and their config lines.
+
 #include <string>
 
 #include "nnet/descriptor.h"
@@ -26,7 +28,7 @@ struct Node {
 
 Node ParseNode(ConfigLine &line);
 
-/// The node's config line. `dims`, if any, stands where nnet-info shows them.
+/// The node's config line. `dims` is text that nnet-info adds, such as " dim=40".
 std::string ToString(const Node &node, std::string_view dims = "");
 
 /// `file:line: node "name"`, to put before a message.

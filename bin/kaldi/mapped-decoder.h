@@ -14,7 +14,7 @@ namespace nnetkit {
 
 class MappedDecoder {
  public:
-  /// Registers the flags of our half of the work.
+  /// Registers the flags of the network's computation.
   MappedDecoder(CommandLine &command, std::string program);
 
   // The program's own flags, which go on to it if they are given.
@@ -40,7 +40,7 @@ class MappedDecoder {
   std::string program_;
   TableTool tool_;
   BaseFloat acoustic_scale_ = 0.1f;
-  std::deque<Passed> passed_;  ///< The command line holds their addresses.
+  std::deque<Passed> passed_;  ///< A deque, since the command line holds pointers into it.
 };
 
 }  // namespace nnetkit

@@ -6,7 +6,7 @@
 namespace nnetkit::capi {
 namespace {
 
-/// Of a fixed size, since it must take the news that memory has run out.
+/// The message has a fixed size, so that it can be set when memory has run out.
 thread_local std::array<char, 2048> last_error;
 
 thread_local int (*interrupt_check)() = nullptr;

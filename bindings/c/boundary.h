@@ -31,7 +31,7 @@ std::span<T> List(T *first, size_t count) {
 ConstMatrixView ViewOf(const nnetkit_view &view);
 std::vector<ConstMatrixView> ViewsOf(const nnetkit_view *views, size_t count);
 
-// These pass ownership to the caller.
+// HandOut and New pass ownership to the caller.
 
 void HandOut(Matrix matrix, nnetkit_matrix *result);
 void HandOut(std::vector<Matrix> matrices, std::span<nnetkit_matrix> results);

@@ -1,3 +1,5 @@
+// The C functions that compute features.
+
 #include "bindings/c/boundary.h"
 #include "matrix/features/feature-flags.h"
 

@@ -1,3 +1,5 @@
+// The C functions of models and their streams.
+
 #include <atomic>
 
 #include "bindings/c/boundary.h"

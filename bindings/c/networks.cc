@@ -1,3 +1,5 @@
+// The C functions that read and change a network's parameters.
+
 #include "bindings/c/boundary.h"
 #include "nnet/model-weights.h"
 

@@ -18,7 +18,7 @@ extern "C" {
 
 typedef enum { NNETKIT_OK = 0, NNETKIT_ERROR = 1, NNETKIT_OUT_OF_MEMORY = 2 } nnetkit_status;
 
-/* Of the calling thread's latest failure. It lasts until that thread's next one. */
+/* The message of the calling thread's latest failure. It lasts until its next one. */
 const char *nnetkit_last_error(void);
 const char *nnetkit_version(void);
 
@@ -112,7 +112,7 @@ nnetkit_status nnetkit_feature_stream_finish(nnetkit_feature_stream *stream,
 
 typedef struct nnetkit_reader nnetkit_reader;
 
-/* It takes --shard. */
+/* The one flag is --shard. */
 nnetkit_status nnetkit_reader_new(const char *rspecifier, const char *const *flags,
                                   nnetkit_reader **reader);
 void nnetkit_reader_free(nnetkit_reader *reader);
@@ -122,7 +122,7 @@ nnetkit_status nnetkit_reader_next(nnetkit_reader *reader, const char **key, nne
 
 typedef struct nnetkit_writer nnetkit_writer;
 
-/* It takes --compress and --compression-method. */
+/* The flags are --compress and --compression-method. */
 nnetkit_status nnetkit_writer_new(const char *wspecifier, const char *const *flags,
                                   nnetkit_writer **writer);
 void nnetkit_writer_free(nnetkit_writer *writer);

@@ -1,3 +1,5 @@
+// The C functions that read and write tables.
+
 #include "bindings/c/boundary.h"
 #include "matrix/io/array.h"
 #include "matrix/options/compression-flags.h"

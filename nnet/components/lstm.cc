@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "nnet/components/base/summary.h"
 #include "nnet/components/common.h"
 #include "nnet/components/self-repair.h"
 

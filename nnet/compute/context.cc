@@ -8,7 +8,8 @@
 namespace nnetkit {
 namespace {
 
-/// Kaldi's first window. Where outputs have gaps, as under Switch, its size shows in the result.
+/// The first window that Kaldi tries. Where outputs have gaps, as under Switch, the context depends
+/// on this size.
 constexpr int32 kFirstWindow = 40;
 
 /// A value that leaves its axis: the output, the input of a stage, or the source of a broadcast.
@@ -65,7 +66,8 @@ class ContextProbe {
   const std::string &Cause() const { return cause_; }
 
  private:
-  /// Every phase of the modulus has a probe, which spans the window and the graph's reach.
+  /// Refuses a graph whose measuring would cost too much: each phase of the modulus takes a probe
+  /// as long as the window and the graph's reach.
   void CheckEffort(int32 window) const {
     constexpr int64 kMostFrames = int64{1} << 27;
     if (int64{std::max(window, graph_.reach)} * graph_.modulus <= kMostFrames) return;

@@ -54,7 +54,7 @@ class DemandFinder {
     return {-context.left, step.axis + context.right};
   }
 
-  /// The times that have rows whatever is asked, for a step that has such.
+  /// The times at which an input or a stage has rows, whatever is asked of it.
   std::optional<IndexRange> StoredTimes(const Step &step) const {
     if (step.Is<op::Features>()) return shape_.stored;
     if (step.Is<op::Ivector>() || step.Is<op::Constant>()) return {{0, 1}};
@@ -69,15 +69,15 @@ class DemandFinder {
       demand = {FrameSet(*stored), *stored};
       return;
     }
-    if (step.field) {
-      demand.distinct = {shape_.stored.begin - step.field->right,
-                         shape_.stored.end + step.field->left};
+    if (step.receptive_field) {
+      demand.distinct = {shape_.stored.begin - step.receptive_field->right,
+                         shape_.stored.end + step.receptive_field->left};
       asked_[s] = asked_[s].ClampedTo(demand.distinct);
     }
     demand.frames = TakeAsked(s);
   }
 
-  /// What has been asked of a step since the last call, and is not yet provided for.
+  /// The frames newly asked of a step that have no rows yet.
   FrameSet TakeAsked(int32 s) {
     const FrameSet fresh = std::exchange(asked_[s], {}) - demand_[s].frames;
     return known_.frames.empty() ? fresh : fresh - known_.frames[s];

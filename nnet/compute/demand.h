@@ -24,7 +24,7 @@ struct SequenceShape {
 struct StepDemand {
   /// The times that have rows.
   FrameSet frames;
-  /// A time outside these has the value of the nearest one within, and shares its row.
+  /// A time outside this range has the value of the nearest time within it, and shares that row.
   IndexRange distinct = {INT32_MIN, INT32_MAX};
   /// The times at which its input is assembled: `frames`, except for a window or a stage.
   FrameSet input_frames;

@@ -166,7 +166,7 @@ void Executor::Distribute(int32 s, size_t slice, const Value &in_deriv) {
   }
 }
 
-/// Zeros until something is added.
+/// A step's derivative, which starts as zeros.
 Value &Executor::Derivative(int32 s) {
   if (derivs_[s].owner == nullptr) {
     derivs_[s] = Value(plan_.steps[s].NumRows(), graph_.steps[s].dim, Init::kZero);

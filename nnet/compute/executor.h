@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs a plan, forward and backward. Its users go through Runner, which documents the calls.
+// Runs a plan, forward and backward. Callers use Runner, which documents these calls.
 
 #include <memory>
 #include <span>
@@ -31,12 +31,14 @@ struct Value {
   CuView view;
 };
 
-/// What the sequences of a minibatch, which are streams, carry from one call to the next.
+/// The rows that streams carry from one call to the next. Each sequence of the minibatch is a
+/// stream.
 class Carry {
  public:
   virtual ~Carry() = default;
 
-  /// Fills in a step's known rows, and takes its kept ones. Both are by sequence and then time.
+  /// Load fills in a step's rows from the call before, and Save takes those for the next call. Both
+  /// are ordered by sequence and then time.
   virtual void Load(int32 step, CuView known) = 0;
   virtual void Save(int32 step, const MappedRows &kept) = 0;
   /// Computes the step and returns true, if its window is a running sum.

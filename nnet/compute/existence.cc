@@ -43,7 +43,8 @@ FrameSet WhereChosen(const FrameSet &times, const Expr &expr, size_t choice) {
 Existence::Existence(const Graph &graph, Options options)
     : graph_(graph),
       options_(std::move(options)),
-      // Each offset wears away the edge of what exists everywhere, so leave twice the reach.
+      // "All times" is a finite range, and each offset shifts its ends, so leave a margin of twice
+      // the reach.
       universe_{options_.times.begin - 2 * graph.reach - 1,
                 options_.times.end + 2 * graph.reach + 1},
       everywhere_(universe_),

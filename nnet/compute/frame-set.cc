@@ -20,7 +20,7 @@ FrameSet FrameSet::FromWords(int32 first_word, int32 end_word, const auto &word)
 }
 
 FrameSet::FrameSet(FrameRun run) {
-  for (int32 i = 0; i < run.count; ++i) Insert(run.first + i * run.step);
+  for (int32 i = 0; i < run.count; ++i) Insert(run.first + i * run.stride);
 }
 
 int32 FrameSet::Count() const {

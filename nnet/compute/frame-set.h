@@ -1,5 +1,7 @@
 #pragma once
 
+// Sets of frame times, in which the planner does all its reasoning.
+
 #include <bit>
 #include <vector>
 
@@ -12,14 +14,14 @@ inline int32 RoundDown(int32 t, int32 period) { return t - (t % period + period)
 /// The smallest multiple of `period` that is at least `t`.
 inline int32 RoundUp(int32 t, int32 period) { return -RoundDown(-t, period); }
 
-/// first, first + step, ...
+/// The `count` times first, first + stride, ...
 struct FrameRun {
   int32 first = 0;
-  int32 step = 1;
+  int32 stride = 1;
   int32 count = 0;
 
   bool operator==(const FrameRun &) const = default;
-  int32 Last() const { return first + (count - 1) * step; }
+  int32 Last() const { return first + (count - 1) * stride; }
 };
 
 /// A set of times, as bits. Operations cost a word for each 64 frames that their operands span.
@@ -42,7 +44,7 @@ class FrameSet {
   FrameSet &operator|=(const FrameSet &other);
   FrameSet operator&(const FrameSet &other) const;
   FrameSet operator-(const FrameSet &other) const;
-  /// The order means nothing, but lets a set be a key.
+  /// An arbitrary order, so that a set can be the key of a map.
   auto operator<=>(const FrameSet &other) const = default;
   FrameSet Shifted(int32 by) const;
   /// The members that equal `phase`, modulo `period`.

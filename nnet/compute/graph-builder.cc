@@ -14,7 +14,7 @@
 namespace nnetkit {
 namespace {
 
-/// Keeps a recurrence over x, which would add steps for ever, finite.
+/// A limit, since a recurrence over x would add steps for ever.
 constexpr size_t kMostCopiesForX = 10'000;
 
 /// Where a term is evaluated: at a mapped time, and at one x.

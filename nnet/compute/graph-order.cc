@@ -11,13 +11,14 @@ namespace {
 
 using Edges = std::vector<std::vector<int32>>;
 
-/// Tarjan's algorithm, without recursion. A component comes after all those that it points to.
+/// Tarjan's algorithm, without recursion. A strongly connected component comes after all those that
+/// it points to.
 class StrongComponents {
  public:
   explicit StrongComponents(const Edges &edges)
       : edges_(edges), entered_(edges.size(), kNew), lowest_(edges.size()) {}
 
-  /// Those that `root` reaches, and that no earlier call has given.
+  /// The components that `root` reaches, and that no earlier call has given.
   Edges From(int32 root) {
     Edges found;
     if (entered_[root] == kNew) Enter(root);
@@ -148,7 +149,7 @@ void AssignAxes(Graph &graph, const Group &group) {
   }
 }
 
-/// How far a read goes from the output, given how far its step does.
+/// The reach of a read's source, given the reach of the step that reads.
 Context Extended(Context reach, const Step &step, const Read &read) {
   const Window window = step.GetWindow().value_or(Window{});
   const int64 left = int64{reach.left} + window.left + window.period - 1 - read.time.Earliest();

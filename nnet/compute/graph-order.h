@@ -1,5 +1,7 @@
 #pragma once
 
+// Sorts a graph's steps for execution, and measures how far in time they are read.
+
 #include <vector>
 
 #include "nnet/compute/graph.h"
@@ -14,7 +16,7 @@ void OrderSteps(Graph &graph);
 /// included, and each loop taken once. A fixed time counts as an offset.
 std::vector<Context> Reaches(const Graph &graph);
 
-/// The largest of those. Throws if it is beyond the limit.
+/// The largest side of any of the Reaches. Throws if that is beyond the limit.
 int32 TotalReach(const Graph &graph);
 
 }  // namespace nnetkit

@@ -1,8 +1,8 @@
 #pragma once
 
-// What some outputs of a network are computed from, as steps in the order of execution. It knows no
-// sequence lengths. Dim-range nodes, taps and the index x are gone: a node that is read at several
-// values of x is one step for each. docs/architecture.md has an example and a glossary.
+// The computation behind some outputs of a network, as steps in the order of execution. A graph
+// knows no sequence lengths. Dim-range nodes, taps and the index x are gone: a node that is read at
+// several values of x is one step for each. docs/architecture.md has an example and a glossary.
 
 #include <algorithm>
 #include <map>
@@ -29,6 +29,7 @@ struct Read {
   TimeMap time;
 };
 
+/// How a part combines its reads.
 struct Expr {
   enum class Kind {
     kRead,
@@ -99,10 +100,12 @@ struct Context {
   int32 right = 0;
 };
 
-/// Steps whose rows line up in time have one axis. That of a stage is its length.
+/// Steps whose rows line up in time have one axis. The axis that a stage starts is numbered by its
+/// length.
 inline constexpr int32 kInputAxis = 0;
 inline constexpr int32 kAnyAxis = -1;  ///< Of a step that is the same at all times.
 
+/// One matrix of values, and the operation that fills it.
 struct Step {
   std::string name;
   int32 dim = 0;
@@ -113,7 +116,7 @@ struct Step {
   int32 axis = kInputAxis;
   /// If set, the value at time t depends only on the features in [t - left, t + right], and in the
   /// same way at every t.
-  std::optional<Context> field;
+  std::optional<Context> receptive_field;
 
   template <class Op>
   bool Is() const {
@@ -129,7 +132,7 @@ struct Step {
     return std::get_if<Op>(&op);
   }
 
-  // Those of an op::Call; for any other step null, -1 or nothing.
+  // The members of an op::Call; for any other step null, -1 or nothing.
   const Component *GetComponent() const;
   int32 ComponentIndex() const;
   std::optional<Window> GetWindow() const;
@@ -202,7 +205,7 @@ inline Context Widest(Context a, Context b) {
   return {std::max(a.left, b.left), std::max(a.right, b.right)};
 }
 
-/// The axis of what a step reads, which for a stage is not its own.
+/// The axis of a step's input. A step that ends a stage has another for its output.
 int32 InputAxis(const Graph &graph, const Step &step);
 
 /// The times that a window spans, for its output at `t`.

@@ -28,9 +28,9 @@ std::vector<IndexRange> CutFrames(int32 frames, int32 size, int32 period = 1, bo
 Piece PieceWithContext(const Graph &graph, ConstMatrixView features, int32 origin, int32 length,
                        int32 factor = 1);
 
-/// All of `features`, for the one output at t = 0 of a network that pools over time. If they are
-/// fewer than `fewest_frames`, they are padded to that, the smaller half on the left. Kaldi's
-/// pooling gets no context beyond this; a stage gets the graph's.
+/// All of `features`, for the one output at t = 0 of a network that pools over time. Short features
+/// are padded to `fewest_frames`, with the smaller half on the left. StatisticsPooling gets no
+/// context beyond that, as in Kaldi; a stage gets the graph's context.
 Piece PooledPiece(const Graph &graph, ConstMatrixView features, int32 fewest_frames);
 
 /// The utterance's i-vector if `period` is 0, or else the online one of the piece's middle.

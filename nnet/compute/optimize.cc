@@ -233,7 +233,7 @@ void FuseEpilogues(Graph &graph) {
   }
 }
 
-std::optional<Context> FieldOf(const Graph &graph, const Step &step) {
+std::optional<Context> ReceptiveFieldOf(const Graph &graph, const Step &step) {
   if (step.Is<op::Features>()) return Context{};
   if (!step.Is<op::Product>() && !step.Is<op::Copy>()) return std::nullopt;
   std::optional<Context> field;
@@ -241,7 +241,7 @@ std::optional<Context> FieldOf(const Graph &graph, const Step &step) {
     if (part.expr.kind != Expr::Kind::kRead) return std::nullopt;
     const Read &read = part.expr.read;
     if (read.time.IsFixed()) continue;
-    const std::optional<Context> &source = graph.steps[read.step].field;
+    const std::optional<Context> &source = graph.steps[read.step].receptive_field;
     if (!source || !read.time.IsShift()) return std::nullopt;
     const Context shifted = {source->left - read.time.Shift(), source->right + read.time.Shift()};
     field = Widest(field.value_or(shifted), shifted);
@@ -249,11 +249,12 @@ std::optional<Context> FieldOf(const Graph &graph, const Step &step) {
   return field;
 }
 
-/// Beyond an utterance's ends the features repeat, and so does a step whose field lies wholly
-/// there. Knowing the fields, the planner computes such a value once.
+/// Beyond an utterance's ends the features repeat, and so does a step whose receptive field lies
+/// wholly there. Knowing the receptive fields, the planner computes such a value once.
 void ShareRepeatedEdges(Graph &graph) {
   for (int32 s = 0; s < graph.NumSteps(); ++s) {
-    if (!graph.IsOutput(s)) graph.steps[s].field = FieldOf(graph, graph.steps[s]);
+    if (!graph.IsOutput(s))
+      graph.steps[s].receptive_field = ReceptiveFieldOf(graph, graph.steps[s]);
   }
 }
 

@@ -11,10 +11,11 @@ namespace nnetkit {
 /// extraction and pooling, take it.
 Graph TrainingGraph(const Nnet &nnet, const GraphEnds &ends = {});
 
-/// Those, and more: a linear component becomes a product that reads its taps in place and absorbs
-/// the ReLU, BatchNorm and bypass after it, and what does not depend on a loop moves out of it.
-/// The graph then holds prepared weights, so its network may no longer change. Given that
-/// network as `spent`, it takes the weights out of it, one layer at a time.
+/// The passes of TrainingGraph, and more: a linear component becomes a product that reads its taps
+/// in place and absorbs the ReLU, BatchNorm and bypass after it, and what does not depend on a loop
+/// moves out of it. The graph then holds prepared weights, so its network may no longer change. If
+/// `spent` is that network, each layer's weights are moved out of it, so that only one copy is
+/// held.
 void OptimizeForInference(Graph &graph, Nnet *spent = nullptr);
 
 }  // namespace nnetkit

@@ -9,9 +9,9 @@
 namespace nnetkit {
 namespace {
 
-/// Frames times steps whose demand a planner keeps: some tens of megabytes.
+/// The size of a planner's cache of demands, in frames times steps: some tens of megabytes.
 constexpr int64 kMostRemembered = int64{1} << 26;
-/// What an entry costs beside its frames, in the same unit.
+/// The fixed cost of an entry of that cache, counted as frames.
 constexpr int64 kFramesPerEntry = 512;
 
 int32 RowCount(size_t count) {
@@ -152,7 +152,7 @@ class PlanBuilder {
     }
   }
 
-  /// For the widening half of a factorised TDNN layer.
+  /// Whether a step's two taps can be one read, as in the widening half of a factorised TDNN layer.
   bool HasTapsToJoin(int32 s) const {
     const Step &step = graph_.steps[s];
     if (step.parts.size() != 2 || steps_[s].slices.size() > 1 || steps_[s].frames.empty() ||
@@ -207,7 +207,7 @@ class PlanBuilder {
     return ranges;
   }
 
-  /// `number` counts the step's reads.
+  /// Plans one read. `number` is its place among the step's reads.
   IndexList MapRows(int32 s, size_t number, const Read &read, std::span<const Frame> rows) {
     const IndexList list = Allocate(rows.size());
     int32 *map = indices_.data() + list.begin;
@@ -242,8 +242,9 @@ class PlanBuilder {
     return {};
   }
 
-  /// Of the `count` indices from `first` on. Repeats of a row stay in order, so sums do too.
-  /// If they read most rows of the source, it gets a line for every row, and needs no targets.
+  /// Transposes the row map of `count` indices from `first` on. Repeats of a row stay in order, so
+  /// sums do too. A map that reads most rows of its source gets a line for every row, and needs no
+  /// targets.
   Scatter Transpose(int32 first, int32 count, int32 source) {
     std::vector<SparseMap::Entry> entries;
     entries.reserve(count);

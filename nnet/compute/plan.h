@@ -14,7 +14,8 @@ namespace nnetkit {
 /// A stretch of Plan::indices.
 using IndexList = IndexRange;
 
-/// The transpose of a row map, in the form of cu::MixRows. Without targets it has every row.
+/// The transpose of a row map, in the form of cu::MixRows. Empty targets mean every row of the
+/// source.
 struct Scatter {
   IndexList starts;
   IndexList sources;

@@ -3,7 +3,8 @@
 namespace nnetkit {
 namespace {
 
-/// Kaldi's examples come in a few lengths, and so do the pieces of live streams.
+/// Plans that a runner keeps. Kaldi's examples come in a few lengths, and so do the pieces of live
+/// streams.
 constexpr size_t kMostPlans = 8;
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+// The way into the planner and the executor, for inference, streams and training alike.
+
 #include <list>
 #include <optional>
 
@@ -7,8 +9,8 @@
 
 namespace nnetkit {
 
-/// Runs a graph on one minibatch after another. It keeps its latest plans, so minibatches whose
-/// shapes repeat are planned once. For one thread at a time; the graph must outlive it.
+/// Runs a graph on one minibatch after another. A runner keeps its latest plans, so minibatches
+/// whose shapes repeat are planned once. For one thread at a time; the graph must outlive it.
 class Runner {
  public:
   using Options = Executor::Options;
@@ -36,7 +38,7 @@ class Runner {
     return executor_->Backward(std::move(output_derivs), gradients, want_features_deriv, times);
   }
 
-  /// How many plans it has had to make.
+  /// The number of minibatches that found no kept plan.
   int64 NumPlansMade() const { return plans_made_; }
 
  private:

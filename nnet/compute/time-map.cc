@@ -41,7 +41,8 @@ FrameSet TimeMap::Image(const FrameSet &times) const {
 FrameSet TimeMap::Preimage(const FrameSet &sources, IndexRange among) const {
   if (IsShift()) return sources.Shifted(-offset_);
   if (fixed_) return sources.Contains(offset_) ? FrameSet(among) : FrameSet();
-  // The map never decreases, so each step covers a whole range or gap, and a whole period.
+  // The map never decreases, so each turn of the loop covers a whole range or gap, and a whole
+  // period.
   const IndexRange extent = sources.Extent();
   FrameSet times;
   for (int32 t = FirstToReach(extent.begin), end = FirstToReach(extent.end); t < end;) {

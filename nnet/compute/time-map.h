@@ -1,5 +1,7 @@
 #pragma once
 
+// What Offset, Round and ReplaceIndex do to a frame's time.
+
 #include <vector>
 
 #include "nnet/compute/frame-set.h"
@@ -29,7 +31,8 @@ class TimeMap {
   }
 
   FrameSet Image(const FrameSet &times) const;
-  /// The times that read a member of `sources`, of which at least those in `among` are given.
+  /// The times that read a member of `sources`. Only the part within `among` is sure to be
+  /// complete.
   FrameSet Preimage(const FrameSet &sources, IndexRange among) const;
 
  private:

@@ -18,7 +18,8 @@
 namespace nnetkit {
 namespace {
 
-/// A loop's products have only one row for each sequence, so it wants more of them.
+/// A loop's products have only one row for each sequence, so a recurrent model takes larger
+/// batches.
 constexpr int32 kLoopBatchFactor = 8;
 
 /// The most bytes that a frame of input takes at once, if each step were needed at every frame.

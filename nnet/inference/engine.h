@@ -1,5 +1,7 @@
 #pragma once
 
+// The inside of a PreparedModel: its optimised graph, its device, and the runners of its threads.
+
 #include <atomic>
 #include <memory>
 #include <span>
@@ -22,7 +24,7 @@ struct UtteranceView {
 class HostRows {
  public:
   explicit HostRows(Matrix matrix) : matrix_(std::move(matrix)) {}
-  /// On the CPU it shares the value. It holds no memory of a GPU.
+  /// Shares a value on the CPU, and copies one from a GPU.
   explicit HostRows(const Value &value)
       : owner_(value.owner), view_(ShareWithHost(value.view, owner_)) {}
 
@@ -35,10 +37,10 @@ class HostRows {
   ConstMatrixView view_;
 };
 
-/// A model, optimised for inference, behind all the front ends. It never changes.
+/// A model that is optimised for inference. Any number of threads may share it.
 class Engine {
  public:
-  /// It keeps the active device, which must be the one that holds `model`.
+  /// The active device becomes the engine's, and must be the one that holds `model`.
   Engine(Model model, ComputeOptions options);
 
   const Device &GetDevice() const { return device_; }
@@ -59,7 +61,7 @@ class Engine {
   /// One minibatch of streams.
   Value Continue(std::span<const Piece> pieces, const Runner::Demands &demands, Carry &carry) const;
 
-  /// How many plans it has had to make for streams.
+  /// The number of minibatches of streams that found no kept plan.
   int64 NumPlansMade() const { return plans_made_; }
 
  private:
@@ -80,7 +82,8 @@ class Engine {
   int32 batch_frames_ = 0;
   CuVector log_priors_;
   CuVector acoustic_scales_;
-  /// Of a minibatch, with the context of its pieces. It falls when memory runs out.
+  /// The limit on a minibatch's frames, with the context of its pieces. It falls when memory runs
+  /// out.
   mutable std::atomic<int64> most_frames_;
   mutable std::atomic<int64> plans_made_ = 0;
   // These two are guarded by LockAgainstFork.

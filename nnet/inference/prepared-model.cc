@@ -1,3 +1,5 @@
+// The public PreparedModel and Stream, over Engine and StreamState.
+
 #include "nnet/prepared-model.h"
 
 #include "matrix/error.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Statistics pooling for a stream, in time that does not grow with the window.
+
 #include <deque>
 #include <memory>
 #include <vector>
@@ -18,9 +20,9 @@ class RunningMoments {
  public:
   explicit RunningMoments(int32 dim) : sums_(dim), squares_(dim) {}
 
-  /// In order of time.
+  /// Frames must come in order of time.
   void Add(int32 t, ConstVectorView values);
-  /// Sets both for the frames at `times`, and returns their number.
+  /// Sets the mean and variance of the frames at `times`, and returns the number of frames.
   int32 Measure(IndexRange times, std::span<BaseFloat> mean, std::span<BaseFloat> variance);
   /// No later window starts before `t`.
   void Forget(int32 t);

@@ -13,8 +13,8 @@
 namespace nnetkit {
 namespace {
 
-/// Moves times steps that are remembered: some tens of megabytes.
-constexpr size_t kMostMoves = 1 << 16;
+/// The size of the cache of moves, in moves times steps of the graph: some tens of megabytes.
+constexpr size_t kMoveCacheSize = 1 << 16;
 
 /// Outputs `period` frames apart, and a loop with delay d, return to the same chain of the loop
 /// within period * d frames. So that much more of a loop's past has to be kept.
@@ -98,7 +98,7 @@ std::shared_ptr<const Move> StreamMoves::Find(const Phase &phase, int32 frames, 
   lock.unlock();
   const auto move = std::make_shared<const Move>(Make(phase, frames, ends));
   lock.lock();
-  if (moves_.size() * graph_.steps.size() > kMostMoves) moves_.clear();
+  if (moves_.size() * graph_.steps.size() > kMoveCacheSize) moves_.clear();
   return moves_.emplace(std::tuple(frames, ends, phase), move).first->second;
 }
 
@@ -143,8 +143,8 @@ SequenceShape StreamMoves::ShapeOf(const Phase &phase, int32 last_output, int32 
           .outputs = {phase.next_output, factor_, (last_output - phase.next_output) / factor_ + 1}};
 }
 
-/// A row lives if a later output reads it. To find out, plan all outputs that can reach so far
-/// back.
+/// Forgets the rows that no later output reads, which it finds by planning all outputs that can
+/// reach so far back.
 void StreamMoves::DropDeadRows(Phase &phase) const {
   std::vector<FrameSet> live(graph_.steps.size());
   if (has_failover_) {
@@ -162,8 +162,9 @@ void StreamMoves::DropDeadRows(Phase &phase) const {
       const FrameSet *used = demand[s].reads.data();
       ForEachRead(graph_.steps[s], [&](const Read &read) {
         const FrameSet times = read.time.Image(*used++);
-        live[read.step] |=
-            graph_.steps[read.step].field ? times.ClampedTo(demand[read.step].distinct) : times;
+        live[read.step] |= graph_.steps[read.step].receptive_field
+                               ? times.ClampedTo(demand[read.step].distinct)
+                               : times;
       });
     }
   }
@@ -177,7 +178,8 @@ std::vector<int64> StreamMoves::Offsets(const std::vector<FrameSet> &frames) con
   return offsets;
 }
 
-/// By whole periods, and never so far that a frame which is still needed would have a time below 0.
+/// Puts a stream's clock back by whole periods, but never so far that a frame which is still needed
+/// would have a time below 0.
 void StreamMoves::Rewind(Move &move) const {
   Phase &next = move.next;
   move.rewind = RoundDown(std::clamp(next.next_output - input_history_, 0, next.received), period_);

@@ -13,7 +13,7 @@
 
 namespace nnetkit {
 
-/// Where a stream stands, by its own clock. It needs no frame from before t = 0.
+/// How far a stream has come, by its own clock. No frame from before t = 0 is still needed.
 struct Phase {
   int32 received = 0;
   int32 next_output = 0;
@@ -22,11 +22,12 @@ struct Phase {
   auto operator<=>(const Phase &) const = default;
 };
 
+/// What one piece does to a stream: the work, and the phase after it.
 struct Move {
   SequenceShape shape;
   Demand demand;  ///< Empty if no output is due.
-  /// The known rows of all steps lie in one array, and so do the kept ones. These say where each
-  /// step's rows start, and then where the last one's end.
+  /// The known rows of all steps lie in one array, and so do the kept ones. The offsets say where
+  /// each step's rows start, and then where the last one's end.
   std::vector<int64> known_offsets;
   std::vector<int64> kept_offsets;
   int32 rewind = 0;  ///< How far the clock is then put back.
@@ -36,7 +37,8 @@ struct Move {
 /// Empty if the graph can stream.
 std::string WhyNotStreamable(const Graph &graph);
 
-/// Any number of threads may share it. The graph must outlive it.
+/// Finds and caches the moves of a graph's streams, for any number of threads. The graph must
+/// outlive it.
 class StreamMoves {
  public:
   /// Throws, with the reason, if the graph cannot stream.

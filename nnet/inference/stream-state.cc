@@ -47,7 +47,7 @@ class StreamState::Round final : public Carry {
 
   void Run() {
     const auto frames_of = [](const Piece &piece) {
-      return int64{piece.outputs.count} * piece.outputs.step;
+      return int64{piece.outputs.count} * piece.outputs.stride;
     };
     for (const IndexRange cut : CutBatches(pieces_, 2 * engine_.BatchFrames(), frames_of)) {
       members_ = std::span(all_members_).subspan(cut.begin, cut.Size());

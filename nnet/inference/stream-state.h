@@ -1,5 +1,7 @@
 #pragma once
 
+// The inside of a Stream: the rows that it carries from one call to the next.
+
 #include <map>
 #include <memory>
 #include <vector>
@@ -10,8 +12,7 @@
 
 namespace nnetkit {
 
-/// What stands behind a Stream. A copy is cheap: a call works on one, so that if it fails, nothing
-/// has changed.
+/// A copy is cheap. Advance works on copies, so a call that fails changes no stream.
 class StreamState {
  public:
   StreamState(std::shared_ptr<const Engine> engine, ConstVectorView ivector);
@@ -38,7 +39,7 @@ class StreamState {
   std::shared_ptr<const Phase> phase_;
   int32 origin_ = 0;  ///< The frame that is t = 0 by the phase's clock.
   bool finished_ = false;
-  std::shared_ptr<const Matrix> features_;  ///< The last of those received.
+  std::shared_ptr<const Matrix> features_;  ///< The latest frames received.
   std::shared_ptr<const CuVector> known_rows_;
   std::map<int32, RunningMoments> windows_;  ///< By step.
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-// nnet-xvector-compute's front end: one vector for each utterance.
+// One vector for each utterance, from a network that pools over time.
 
 #include "nnet/inference/engine.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Describes a network for people: as text, or as a drawing.
+
 #include <string>
 
 #include "nnet/nnet.h"

@@ -208,6 +208,17 @@ void CheckReadable(const Nnet &nnet) {
   }
 }
 
+/// Acts on the components that have all of `properties`.
+void SetTestMode(uint32 properties, bool value, Nnet &nnet) {
+  for (int32 c = 0; c < nnet.NumComponents(); ++c) {
+    for (Component *component : Leaves(nnet.GetComponent(c))) {
+      bool *test_mode = component->TestMode();
+      if (test_mode != nullptr && (component->Properties() & properties) == properties)
+        *test_mode = value;
+    }
+  }
+}
+
 }  // namespace
 
 void ChangeNnet(Nnet &nnet, const std::function<void(Nnet &)> &change) {
@@ -245,6 +256,11 @@ void ApplyEdit(std::string_view directives, Nnet &nnet) {
 void SetLearningRate(BaseFloat rate, Nnet &nnet) {
   ApplyEdit(fmt::format("set-learning-rate learning-rate={}", rate), nnet);
 }
+
+void SetBatchNormTestMode(bool test_mode, Nnet &nnet) {
+  SetTestMode(kIsBatchNorm, test_mode, nnet);
+}
+void PrepareForTest(Nnet &nnet) { SetTestMode(0, true, nnet); }
 
 void ScaleNnet(BaseFloat alpha, Nnet &nnet) {
   ChangeNnet(nnet, [&](Nnet &changed) {

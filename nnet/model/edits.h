@@ -10,7 +10,7 @@
 
 namespace nnetkit {
 
-/// Any such change: `change` works on a copy.
+/// Runs `change` on a copy, checks the result, and only then replaces `nnet`.
 void ChangeNnet(Nnet &nnet, const std::function<void(Nnet &)> &change);
 
 /// Adds the components and nodes of a config, with parameters drawn from `seed`. Each output must
@@ -24,7 +24,12 @@ void ApplyEdit(std::string_view directives, Nnet &nnet);
 /// Each updatable component gets `rate` times its factor.
 void SetLearningRate(BaseFloat rate, Nnet &nnet);
 
-// These act on parameters and statistics.
+/// Sets the test mode of every BatchNorm.
+void SetBatchNormTestMode(bool test_mode, Nnet &nnet);
+/// Puts every component in test mode.
+void PrepareForTest(Nnet &nnet);
+
+// ScaleNnet and WeightedSum act on parameters and statistics.
 
 void ScaleNnet(BaseFloat alpha, Nnet &nnet);
 /// The sum of weights[m] * load(m). `names` are for errors.

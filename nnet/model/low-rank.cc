@@ -9,7 +9,8 @@
 #include "nnet/config-line.h"
 #include "nnet/fields.h"
 
-// LAPACK is part of OpenBLAS, which has no header for it. The last argument is the first's length.
+// LAPACK is part of OpenBLAS, which has no header for it. Fortran takes the length of the first
+// argument, a string, as the last.
 extern "C" void sgesdd_(const char *job, const int *rows, const int *cols, float *a, const int *lda,
                         float *s, float *u, const int *ldu, float *vt, const int *ldvt, float *work,
                         const int *work_size, int *integer_work, int *info, size_t job_length);
@@ -85,7 +86,7 @@ bool IsWiderThan(int32 rank, const Component &affine) {
   return std::min(affine.InputDim(), affine.OutputDim()) > rank;
 }
 
-/// It is trained as `whole` was, but without an orthonormal constraint.
+/// A factor is trained as `whole` was, but without an orthonormal constraint.
 std::unique_ptr<Component> NewFactor(std::string_view config, const Matrix &weights,
                                      Component &whole) {
   ConfigLine line(

@@ -27,7 +27,7 @@ constexpr std::string_view kTransitionModelEnd = "</TransitionModel> ";
   Fail("this is not an nnet3 model: expected <Nnet3>, got {}", Quoted(token));
 }
 
-/// They are lines of text even in a binary file, and end with an empty one.
+/// The nodes are lines of text even in a binary file, and end with an empty one.
 std::vector<Node> ReadNodes(TokenReader &reader) {
   Input &input = reader.Bytes();
   if (reader.Binary() && input.Peek() == '\r') {
@@ -48,7 +48,7 @@ std::vector<Node> ReadNodes(TokenReader &reader) {
   return nodes;
 }
 
-/// It has no length field, so its end is found by its closing token.
+/// A transition model has no length field, so its end is found by its closing token.
 std::string ReadTransitionModel(Input &input) {
   std::string bytes;
   const std::string_view token = Trim(kTransitionModelEnd);

@@ -11,8 +11,8 @@ namespace nnetkit {
 
 /// What a .mdl holds beside its network.
 struct AcousticParts {
-  /// The bytes after <TransitionModel>, up to the end of its closing token. They are parsed only
-  /// by those who need more than to carry them.
+  /// The bytes after <TransitionModel>, up to the end of its closing token. Most tools only carry
+  /// these bytes; TransitionModel::FromBytes parses them.
   std::string transition_model;
   bool binary = true;
   int32 left_context = 0;
@@ -35,7 +35,7 @@ Model ReadModel(Input &input, ModelUse use = ModelUse::kAny);
 AcousticParts ReadTransitionModelFile(const std::string &rxfilename);
 void WriteTransitionModel(const AcousticParts &acoustic, TokenWriter &writer);
 
-/// Both write a file whole or not at all.
+/// WriteNnet and WriteModel write a file whole or not at all.
 void WriteNnet(const Nnet &nnet, const std::string &wxfilename, bool binary);
 void WriteModel(const Model &model, const std::string &wxfilename, bool binary);
 

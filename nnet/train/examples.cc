@@ -88,7 +88,7 @@ void ExampleSource::Add(const Example &example, bool with_target, LoadedExamples
     piece.ivector = ivector;
     loaded.pieces.push_back(piece);
     if (!with_target) return;
-    const int32 row = pools_ ? 0 : frames.begin / piece.outputs.step;
+    const int32 row = pools_ ? 0 : frames.begin / piece.outputs.stride;
     loaded.targets.push_back(
         GetLoss().Load(corpus_.Key(utterance), {row, row + piece.outputs.count}));
   });

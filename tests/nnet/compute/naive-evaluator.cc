@@ -175,7 +175,7 @@ std::optional<Matrix> NaiveEvaluator::Forward() {
   const Node &node = nnet_.GetNode("output");
   Matrix output(piece_.outputs.count, nnet_.OutputDim(node));
   for (int32 r = 0; r < output.NumRows(); ++r) {
-    const Index at = {piece_.outputs.first + r * piece_.outputs.step};
+    const Index at = {piece_.outputs.first + r * piece_.outputs.stride};
     if (!Exists(node, at)) return std::nullopt;
     outputs_.push_back(Evaluate(node, at));
     CopyMatrix(cells_[outputs_.back()].out, output.View().RowRange(r, 1));
