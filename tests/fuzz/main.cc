@@ -23,7 +23,7 @@ const Target &ChosenTarget() {
     for (const Target &target : Targets()) {
       if (name != nullptr && target.name == name) return target;
     }
-    std::fputs("FUZZ_TARGET names no target; docs/fuzzing.md lists them\n", stderr);
+    std::fputs("FUZZ_TARGET names no target; the Makefile lists them\n", stderr);
     std::exit(1);
   }();
   return chosen;
