@@ -4,7 +4,6 @@
 
 #include "bin/device-flags.h"
 #include "matrix/error.h"
-#include "nnet/inference/flags.h"
 
 namespace nnetkit {
 
@@ -13,9 +12,6 @@ struct ChainFlags {
     device.Register(command);
     command.Flag("lwf-scale", lwf_scale, "Must be 0: learning without forgetting is not supported");
     command.Flag("lwf-den-scale", lwf_den_scale, "Must be 0 too");
-    IgnoreKaldiOptimizationFlags(command);
-    command.Ignore({"compiler.cache-capacity", "compiler.use-shortcut", "numerator-graph-threads",
-                    "optimization.optimize"});
   }
 
   /// After Parse: refuses what cannot act, and selects the device.

@@ -15,7 +15,6 @@ void NnetChainComputeProb(CommandLine &command) {
                    "--leaky-hmm-coefficient=0.1 final.mdl den.fst ark:valid.cegs");
   flags.Register(command);
   options.Register(command);
-  command.Ignore({"compute-accuracy", "compute-per-dim-accuracy"});
   const auto [in, den_fst, examples] =
       command.Parse(FileIn("MODEL"), FileIn("DEN-FST"), TableIn("EXAMPLES-RSPECIFIER"));
 

@@ -18,8 +18,6 @@ void NnetChainTrain(CommandLine &command) {
   flags.Register(command);
   options.Register(command);
   command.Flag("binary", binary, "Write the network in binary");
-  command.Ignore({"binary-write-cache", "read-cache", "write-cache", "cuda-cache-memory",
-                  "cuda-memory-proportion"});
   const auto [in, den_fst, examples, out] =
       command.Parse(Rewritten(FileIn("MODEL-IN")), FileIn("DEN-FST"),
                     TableIn("EXAMPLES-RSPECIFIER"), FileOut("MODEL-OUT"));

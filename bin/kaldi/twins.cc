@@ -8,6 +8,7 @@
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "matrix/text.h"
+#include "nnet/inference/flags.h"
 
 namespace nnetkit {
 
@@ -16,6 +17,17 @@ namespace fs = std::filesystem;
 void FollowKaldi(std::string_view tool, CommandLine &command) {
   if (tool == "am-adjust-priors") command.Ignore({"prior-floor"});
   if (tool == "average") command.Ignore({"num-threads"});
+  if (tool.starts_with("chain-")) {
+    IgnoreKaldiOptimizationFlags(command);
+    command.Ignore({"compiler.cache-capacity", "compiler.use-shortcut", "numerator-graph-threads",
+                    "optimization.optimize"});
+  }
+  if (tool == "chain-compute-prob")
+    command.Ignore({"compute-accuracy", "compute-per-dim-accuracy"});
+  if (tool == "chain-train") {
+    command.Ignore({"binary-write-cache", "read-cache", "write-cache", "cuda-cache-memory",
+                    "cuda-memory-proportion"});
+  }
   if (tool == "compute-batch") {
     command.Ignore({"edge-minibatch-size", "ensure-exact-final-context", "minibatch-size",
                     "partial-minibatch-factor"});
