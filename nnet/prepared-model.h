@@ -25,7 +25,8 @@ void InitModel(const std::string &config_rxfilename, const std::string &model_wx
 struct ComputeOptions {
   std::string output_node = "output";
   int32 frame_subsampling_factor = 1;
-  /// While this and the extra contexts keep their defaults, a recurrence sees whole utterances.
+  /// While this, the extra contexts and the i-vector period keep their defaults, a recurrence sees
+  /// whole utterances.
   int32 frames_per_chunk = 0;
   int32 extra_left_context = 0;
   int32 extra_right_context = 0;

@@ -1,6 +1,7 @@
 #include "nnet/inference/frame-outputs.h"
 
 #include <algorithm>
+#include <deque>
 #include <numeric>
 
 #include "matrix/error.h"
@@ -42,14 +43,12 @@ class FrameComputer {
         graph_(engine.GetGraph()),
         options_(engine.Options()),
         period_(std::lcm(options_.frame_subsampling_factor, graph_.modulus)),
-        has_online_ivectors_(engine.IvectorDim() > 0 && options_.online_ivector_period > 0),
         cutting_(ChooseCutting()) {}
 
-  /// A stream gives what the whole utterance does, in bounded memory, and its i-vector can change.
+  /// A stream gives what the whole utterance does, in bounded memory.
   bool WantsStreams(std::span<const UtteranceView> utterances) const {
     const auto is_long = [&](const UtteranceView &u) { return u.features.rows > BlockSize(); };
-    return cutting_ == Cutting::kNone &&
-           (has_online_ivectors_ || std::ranges::any_of(utterances, is_long)) &&
+    return cutting_ == Cutting::kNone && std::ranges::any_of(utterances, is_long) &&
            WhyNotStreamable(graph_).empty();
   }
 
@@ -67,53 +66,26 @@ class FrameComputer {
     return engine_.Run(pieces, owners);
   }
 
-  /// Each turn gives every stream the frames that its next stretch of outputs needs.
   HostRows AsStreams(std::span<const UtteranceView> utterances) const {
     const std::shared_ptr<const Engine> borrowed(std::shared_ptr<void>(), &engine_);
-    std::vector<StreamState> streams;
-    std::vector<int32> next_rows;
+    std::deque<StreamState> streams;
+    std::vector<StreamState::Arrival> arrivals;
     int64 rows = 0;
-    int32 longest = 0;
-    for (int32 u = 0; u < std::ssize(utterances); ++u) {
-      const ConstMatrixView features = utterances[u].features;
-      InSequence(u, [&] {
-        CheckWidths(graph_, features, utterances[u].ivectors.cols);
-        streams.emplace_back(borrowed, PieceOf(utterances[u], {0, 0}).ivector);
+    for (const UtteranceView &utterance : utterances) {
+      InSequence(static_cast<int32>(streams.size()), [&] {
+        CheckWidths(graph_, utterance.features, utterance.ivectors.cols);
+        streams.emplace_back(borrowed, PieceOf(utterance, {}).ivector);
       });
-      next_rows.push_back(static_cast<int32>(rows));
-      rows += NumOutputRows(engine_, features.rows);
-      longest = std::max(longest, features.rows);
+      arrivals.push_back({&streams.back(), utterance.features, true});
+      rows += NumOutputRows(engine_, utterance.features.rows);
     }
     if (rows > INT32_MAX) Fail("the output would have {} rows, which is too many", rows);
+    std::vector<Matrix> parts = StreamState::Advance(arrivals);
+    if (parts.size() == 1) return HostRows(std::move(parts[0]));
     Matrix output(static_cast<int32>(rows), graph_.Output().dim, Init::kUndefined);
-
-    const int32 stretch = has_online_ivectors_ ? ChunkSize(longest) : engine_.BatchFrames();
-    const int32 ahead = graph_.ContextOf(kInputAxis).right;
-    for (const IndexRange cut : CutFrames(longest, stretch, period_)) {
-      std::vector<StreamState::Arrival> arrivals;
-      std::vector<int32> owners;
-      for (int32 u = 0; u < std::ssize(utterances); ++u) {
-        const ConstMatrixView features = utterances[u].features;
-        const int32 first = cut.begin == 0 ? 0 : cut.begin + ahead;
-        if (first >= features.rows) continue;
-        const int32 end = std::min(cut.end + ahead, features.rows);
-        InSequence(u, [&] {
-          streams[u].SetIvector(
-              PieceOf(utterances[u], {cut.begin, std::min(cut.end, end)}).ivector);
-        });
-        arrivals.push_back(
-            {&streams[u], features.RowRange(first, end - first), end == features.rows});
-        owners.push_back(u);
-      }
-      try {
-        for (size_t a = 0; const Matrix &part : StreamState::Advance(arrivals)) {
-          int32 &row = next_rows[owners[a++]];
-          CopyMatrix(part, output.View().RowRange(std::exchange(row, row + part.NumRows()),
-                                                  part.NumRows()));
-        }
-      } catch (const SequenceError &error) {
-        throw SequenceError(owners[error.Sequence()], error.what());
-      }
+    for (int32 row = 0; Matrix & part : parts) {
+      CopyMatrix(part, output.View().RowRange(row, part.NumRows()));
+      row += std::exchange(part, {}).NumRows();
     }
     return HostRows(std::move(output));
   }
@@ -123,8 +95,10 @@ class FrameComputer {
 
   Cutting ChooseCutting() const {
     if (graph_.HasStages()) return Cutting::kNone;
+    // Online i-vectors are given to chunks, one to each.
+    if (engine_.IvectorDim() > 0 && options_.online_ivector_period > 0) return Cutting::kChunks;
     if (graph_.HasLoops() && !AsksForChunks(options_)) return Cutting::kNone;
-    return has_online_ivectors_ || DependsOnChunk(graph_) ? Cutting::kChunks : Cutting::kBlocks;
+    return DependsOnChunk(graph_) ? Cutting::kChunks : Cutting::kBlocks;
   }
 
   /// Long enough that the context which neighbouring blocks share costs little.
@@ -167,7 +141,6 @@ class FrameComputer {
   const Graph &graph_;
   const ComputeOptions &options_;
   int32 period_;  ///< Cuts lie at its multiples.
-  bool has_online_ivectors_;
   Cutting cutting_;
 };
 

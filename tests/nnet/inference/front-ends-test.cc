@@ -104,20 +104,6 @@ TEST_CASE("Without chunk options a recurrence sees the whole utterance", "[front
   }
 }
 
-TEST_CASE("A recurrence goes on while its online i-vector changes", "[front-ends]") {
-  const std::string config =
-      Network(1,
-              "input-node name=ivector dim=1\n" +
-                  Layer("sum", "NoOpComponent dim=1",
-                        "Sum(Sum(input, ReplaceIndex(ivector, t, 0)), IfDefined(Offset(sum, -1)))"),
-              "sum");
-  // The middles of the stretches are frames 24, 74 and 109, so the i-vectors are 3, 8 and 11.
-  const Matrix sums =
-      Prepare(config, {.online_ivector_period = 10}).Compute(Matrix(120, 1), Ramp(12));
-  CHECK(sums(49, 0) == 50 * 3);
-  CHECK(sums(119, 0) == 50 * 3 + 50 * 8 + 20 * 11);
-}
-
 /// The CPU, as a GPU that can get one kind of kernel wrong.
 class PretendGpu final : public Backend {
  public:
