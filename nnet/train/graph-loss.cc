@@ -21,25 +21,26 @@ struct GraphTarget : Target {
 
 class GraphLoss final : public Loss {
  public:
-  GraphLoss(const std::string &rspecifier, const LossOptions &options, const Model &model)
+  GraphLoss(IndexedTable<Fst> graphs, Transitions transitions, Denominator denominator,
+            const LossOptions &options, const Model &model)
       : options_(options.mmi),
         outputs_{options.output_node},
-        transitions_(TransitionModelOf(model, options, "--target-type=graph")),
-        denominator_(ReadDenominator(options.den_fst, transitions_.NumPdfs())),
-        table_(rspecifier),
+        transitions_(std::move(transitions)),
+        denominator_(std::move(denominator)),
+        table_(std::move(graphs)),
         kept_(table_.Size()) {
     table_.RequireUniqueKeys();
     if (options.output_node == "output") {
       Vector offsets = model.acoustic.value().priors;
-      if (!offsets.empty() && std::ssize(offsets) != transitions_.NumPdfs())
-        Fail("the model has {} priors for {} pdfs", offsets.size(), transitions_.NumPdfs());
+      if (!offsets.empty() && std::ssize(offsets) != denominator_.NumPdfs())
+        Fail("the model has {} priors for {} pdfs", offsets.size(), denominator_.NumPdfs());
       for (BaseFloat &offset : offsets) offset = -std::log(std::max(offset, kLeastPrior));
       minus_log_priors_ = CuVector(offsets);
     }
     const Node *xent = model.nnet.FindNode(XentNode(options.output_node));
     if (xent == nullptr || options_.xent_regularize == 0) return;
-    if (const int32 dim = model.nnet.OutputDim(*xent); dim != transitions_.NumPdfs()) {
-      Fail("the transition model has {} pdfs, but node {} has {}", transitions_.NumPdfs(),
+    if (const int32 dim = model.nnet.OutputDim(*xent); dim != denominator_.NumPdfs()) {
+      Fail("the transition model has {} pdfs, but node {} has {}", denominator_.NumPdfs(),
            Quoted(xent->name), dim);
     }
     outputs_.push_back(xent->name);
@@ -109,14 +110,19 @@ class GraphLoss final : public Loss {
     if (kept_[index]) return kept_[index];
     const Fst graph = WithoutEpsilons(table_.Load(index));
     std::vector<Fst::Arc> arcs = graph.Arcs();
-    for (Fst::Arc &arc : arcs) arc.label = transitions_.Pdf(arc.label) + 1;
+    for (Fst::Arc &arc : arcs) {
+      if (arc.label >= std::ssize(transitions_))
+        Fail("the transition-id {} is out of range: the model has 1 to {}", arc.label,
+             transitions_.size() - 1);
+      arc.label = transitions_[arc.label].pdf + 1;
+    }
     return std::make_shared<Fst>(
         denominator_.Normalize({graph.Start(), graph.FinalCosts(), std::move(arcs)}));
   }
 
   MmiOptions options_;
   std::vector<std::string> outputs_;
-  TransitionModel transitions_;
+  Transitions transitions_;
   Denominator denominator_;
   CuVector minus_log_priors_;  ///< A decoder adds them to the output, so the loss does too.
   IndexedTable<Fst> table_;
@@ -128,7 +134,16 @@ class GraphLoss final : public Loss {
 
 std::unique_ptr<Loss> OpenGraphLoss(const std::string &rspecifier, const LossOptions &options,
                                     const Model &model) {
-  return std::make_unique<GraphLoss>(rspecifier, options, model);
+  const TransitionModel hmms = TransitionModelOf(model, options, "--target-type=graph");
+  return NewGraphLoss(IndexedTable<Fst>(rspecifier), hmms.AllTransitions(),
+                      ReadDenominator(options.den_fst, hmms.NumPdfs()), options, model);
+}
+
+std::unique_ptr<Loss> NewGraphLoss(IndexedTable<Fst> graphs, Transitions transitions,
+                                   Denominator denominator, const LossOptions &options,
+                                   const Model &model) {
+  return std::make_unique<GraphLoss>(std::move(graphs), std::move(transitions),
+                                     std::move(denominator), options, model);
 }
 
 }  // namespace nnetkit

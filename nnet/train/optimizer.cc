@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "cudamatrix/kernels.h"
@@ -24,6 +25,16 @@ constexpr double kAdamEpsilon = 1e-8;
 constexpr int32 kOrthonormalPeriod = 4;
 /// Self-repair acts once in so many updates, and so many times as hard.
 constexpr int32 kSelfRepairPeriod = 4;
+
+/// The root mean square, with a floor that lets weights which start at zero learn.
+BaseFloat TypicalSize(CuConstView weights) {
+  constexpr double kLeast = 0.01;
+  const Matrix host = ToHost(weights);
+  const std::span values(host.View().data, host.View().Size());
+  const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
+  const auto count = static_cast<double>(std::max<size_t>(values.size(), 1));
+  return static_cast<BaseFloat>(std::max(std::sqrt(squares / count), kLeast));
+}
 
 }  // namespace
 
@@ -71,6 +82,7 @@ void Optimizer::AddTrained(Nnet &nnet, int32 index) {
                           : natural && options_.momentum == 0 ? 0
                                                               : 1;
   Trained &trained = trained_.emplace_back(Trained{nnet.ComponentName(index), *own});
+  if (options_.relative_rates) trained.options.learning_rate_factor *= TypicalSize(parameters[0]);
   gradients_[index].resize(parameters.size());
   std::span<Gradient> gradients = gradients_[index];
   for (size_t p = 0; p < parameters.size(); ++p) {

@@ -31,6 +31,9 @@ struct OptimizerOptions {
   BaseFloat max_param_change = 0;
   /// An update's rate multiplies each component's stored rate, and not its learning-rate-factor.
   bool stored_rates = false;
+  /// Each component's rate is multiplied by the root mean square of its first weights, so that one
+  /// rate suits layers of any width and scale.
+  bool relative_rates = false;
   BaseFloat l2_factor = 1;
   /// Backstitch (Wang and others, 2017): move back by this share, and then forward by 1 more.
   BaseFloat backstitch_scale = 0;

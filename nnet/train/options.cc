@@ -71,23 +71,41 @@ void DataOptions::Complete(const FlagSet &flags, const Model &model) {
                {"chunk-size"});
 }
 
+TrainOptions TrainOptions::ForFineTuning() {
+  return {.optimizer = {.relative_rates = true},
+          .fine_tune = true,
+          .num_epochs = 15,
+          .minibatch_size = 8,
+          .learning_rate = 0.004f,
+          .final_learning_rate = 0.00004f,
+          .freeze_stats = true,
+          .first_model_share = 0.3f};
+}
+
+void TrainOptions::RegisterFineTuning(FlagSet &flags) {
+  flags.Flag("minibatch-size", minibatch_size, 1, INT32_MAX, "Chunks in a minibatch");
+  flags.Flag("freeze", freeze, Role::kText,
+             "Hold these components still: globs of their names, with commas between them");
+  flags.Flag("first-model-share", first_model_share, 0, 1,
+             "At the end, average the model with the one before training, which gets this share");
+  flags.Flag("srand", seed, "The seed of shuffling, cropping and dropout");
+}
+
 void TrainOptions::Register(FlagSet &flags) {
   using Method = OptimizerOptions::Method;
   data.Register(flags);
   optimizer.Register(flags);
+  RegisterFineTuning(flags);
   flags.Choice("optimizer", optimizer.method,
                {{"adam", Method::kAdam}, {"sgd", Method::kSgd}, {"natural", Method::kNatural}},
                "How a gradient becomes an update; natural is Kaldi's way, and changes the defaults "
                "of --momentum to 0 and --max-param-change to 2");
   flags.Flag("fine-tune", fine_tune, "Take defaults that suit a trained model and little data");
   flags.Flag("num-epochs", num_epochs, 1, INT32_MAX, "Passes over the data");
-  flags.Flag("minibatch-size", minibatch_size, 1, INT32_MAX, "Chunks in a minibatch");
   flags.Flag("random-crop", data.examples.random_crop,
              "In each epoch, take one random chunk of each utterance, and not all");
   flags.Flag("dropout-schedule", dropout_schedule, Role::kText,
              "Proportions at shares of the run, as in Kaldi: 0,0@0.2,0.5@0.5,0");
-  flags.Flag("freeze", freeze, Role::kText,
-             "Hold these components still: globs of their names, with commas between them");
   flags.Flag("freeze-stats", freeze_stats,
              "Keep the stored BatchNorm statistics, and use them in training");
   flags.Flag("frame-shifts", frame_shifts,
@@ -99,6 +117,8 @@ void TrainOptions::Register(FlagSet &flags) {
              "For graphs: the weight of half the outputs' squares");
   flags.Flag("learning-rate", learning_rate, 1e-20f, 1e20f,
              "The highest rate; by default 0.05 for sgd, and the model's own for natural");
+  flags.Flag("relative-rates", optimizer.relative_rates,
+             "For adam: take the rate as a share of the size of each component's weights");
   flags.Flag("final-learning-rate", final_learning_rate, 0, 1e20f,
              "The last update's rate; by default a hundredth of --learning-rate, or for natural a "
              "tenth");
@@ -107,7 +127,6 @@ void TrainOptions::Register(FlagSet &flags) {
                 {"exponential", Schedule::kExponential},
                 {"constant", Schedule::kConstant}},
                "How the rate falls, after a short warm-up");
-  flags.Flag("srand", seed, "The seed of shuffling, cropping and dropout");
 }
 
 void TrainOptions::Complete(const FlagSet &flags, const Model &model) {
@@ -133,10 +152,19 @@ void TrainOptions::Complete(const FlagSet &flags, const Model &model) {
   if (optimizer.method == Method::kSgd) by_default("learning-rate", learning_rate, 0.05f);
   if (type == TargetType::kGraph) by_default("frame-shifts", frame_shifts, true);
   if (fine_tune) {
-    by_default("learning-rate", learning_rate, learning_rate / 3);
-    by_default("minibatch-size", minibatch_size, 8);
-    by_default("num-epochs", num_epochs, 15);
+    const TrainOptions usual = ForFineTuning();
+    const bool adam = optimizer.method == Method::kAdam;
+    by_default("relative-rates", optimizer.relative_rates, adam);
+    const bool is_relative = optimizer.relative_rates;
+    by_default("learning-rate", learning_rate,
+               is_relative ? usual.learning_rate : learning_rate / 30);
+    by_default("minibatch-size", minibatch_size, usual.minibatch_size);
+    by_default("num-epochs", num_epochs, usual.num_epochs);
+    by_default("freeze-stats", freeze_stats, usual.freeze_stats);
+    by_default("first-model-share", first_model_share, usual.first_model_share);
   }
+  RefuseUnless(optimizer.method == Method::kAdam || !optimizer.relative_rates,
+               "needs --optimizer=adam", flags, {"relative-rates"});
   if (natural) {
     by_default("momentum", optimizer.momentum, 0.0f);
     by_default("max-param-change", optimizer.max_param_change, 2.0f);

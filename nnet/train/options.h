@@ -35,7 +35,12 @@ enum class Schedule { kCosine, kExponential, kConstant };
 
 /// Everything that shapes the result of a run.
 struct TrainOptions {
+  /// Defaults that suit a trained model and little data.
+  static TrainOptions ForFineTuning();
+
   void Register(FlagSet &flags);
+  /// The few of those flags that fine-tuning a folder takes too.
+  void RegisterFineTuning(FlagSet &flags);
   /// After parsing: sets the defaults that depend on the model and on other flags, and refuses
   /// flags that cannot act.
   void Complete(const FlagSet &flags, const Model &model);
@@ -52,6 +57,7 @@ struct TrainOptions {
   std::string freeze;
   bool freeze_stats = false;
   bool frame_shifts = false;
+  BaseFloat first_model_share = 0;
   int32 seed = 0;
 };
 

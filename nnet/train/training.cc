@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/io/file.h"
 #include "matrix/io/token-stream.h"
@@ -108,6 +109,7 @@ class CorpusTraining {
   TrainingListener &listener_;
   const Cluster &cluster_;
   Graph graph_;
+  std::optional<Nnet> first_;  ///< The network before training, if it is needed at the end.
   Corpus train_corpus_;
   ExampleSource train_;
   std::optional<Corpus> valid_corpus_;
@@ -195,6 +197,7 @@ CorpusTraining::CorpusTraining(Nnet &nnet, TrainingRun &run, TrainingListener &l
   if (!optimizer_.TrainsAnything()) Fail("the output depends on no trainable parameter");
   if (num_updates_ > INT32_MAX)
     Fail("{} updates are too many; the limit is {}", num_updates_, INT32_MAX);
+  if (options_.first_model_share > 0) first_ = nnet.Copy();
   if (cluster.Size() > 1) RefuseStatisticsInLoops(graph_);
   if (run.valid) {
     Loss &loss = *run.valid->loss;
@@ -202,7 +205,7 @@ CorpusTraining::CorpusTraining(Nnet &nnet, TrainingRun &run, TrainingListener &l
                           ForScoring(options_.data.corpus));
     valid_.emplace(graph_, *valid_corpus_, ForScoring(options_.data.examples, loss));
   }
-  if (options_.optimizer.method != OptimizerOptions::Method::kNatural &&
+  if (options_.optimizer.method != OptimizerOptions::Method::kNatural && !options_.fine_tune &&
       std::ranges::any_of(graph_.steps, HasKaldiOnlyTraining)) {
     Log("the model's natural gradient and self-repair are applied only by --optimizer=natural");
   }
@@ -228,6 +231,7 @@ void CorpusTraining::ResumeIfAsked() {
 std::vector<EpochRecord> CorpusTraining::RunToEnd() {
   while (state_.updates_done < num_updates_) RunEpoch();
   dropout_.Apply(1);
+  if (first_) AverageParameters(options_.first_model_share, *first_, nnet_);
   RenewStatistics();
   const double loss = Evaluate(graph_, train_, Sample(options_.minibatch_size)).loss;
   if (!std::isfinite(loss))
@@ -302,6 +306,20 @@ BaseFloat LearningRate(const TrainOptions &options, int64 update, int64 num_upda
     rate = peak * std::pow(last / peak, done);
   }
   return static_cast<BaseFloat>(rate);
+}
+
+void AverageParameters(BaseFloat share, Nnet &other, Nnet &nnet) {
+  for (int32 c = 0; c < nnet.NumComponents(); ++c) {
+    const std::vector<CuView> others = other.GetComponent(c).Parameters();
+    const std::vector<CuView> own = nnet.GetComponent(c).Parameters();
+    for (size_t p = 0; p < own.size(); ++p) {
+      // By way of the difference, so that parameters which are equal stay exactly as they are.
+      CuMatrix difference(own[p].rows, own[p].cols, Init::kUndefined);
+      cu::Run(cu::Axpby{1, others[p], 0, difference});
+      cu::Run(cu::Axpby{-1, own[p], 1, difference});
+      cu::Run(cu::Axpby{share, difference, 1, own[p]});
+    }
+  }
 }
 
 std::vector<EpochRecord> Train(Model &model, TrainingRun run, TrainingListener &listener,

@@ -32,7 +32,10 @@ struct TrainingRun {
 std::vector<EpochRecord> Train(Model &model, TrainingRun run, TrainingListener &listener,
                                const Cluster &cluster = {});
 
-/// It rises from 0 over the first twentieth of the run, or 200 updates if those are fewer.
+/// Moves the parameters of `nnet` by `share` of the way to those of `other`, which has its shape.
+void AverageParameters(BaseFloat share, Nnet &other, Nnet &nnet);
+
+/// The rate rises from 0 over the first twentieth of the run, or 200 updates if those are fewer.
 BaseFloat LearningRate(const TrainOptions &options, int64 update, int64 num_updates);
 
 }  // namespace nnetkit

@@ -96,12 +96,17 @@ test_frozen_components_stay_as_they_are() {
   local names=(hidden.affine hidden.batchnorm output.affine)
   tune() { nnet-train "${graph_flags[@]}" --fine-tune --num-epochs=2 "$@" 1.mdl ark:feats ark:graphs 2.mdl; }
   nnet-train "${graph_flags[@]}" --num-epochs=2 0.mdl ark:feats ark:graphs 1.mdl
-  tune --freeze='hid*'
+  tune --freeze='hid*' --freeze-stats=false
   equal "$(changed 1.mdl 2.mdl "${names[@]}")" output.affine
   tune --freeze-stats --freeze='output.*,*xent*'
   equal "$(changed 1.mdl 2.mdl "${names[@]}")" hidden.affine
   tune --freeze-stats=false
   equal "$(changed 1.mdl 2.mdl "${names[@]}")" "${names[*]}"
+  tune --first-model-share=0 && mv 2.mdl whole.mdl
+  tune --first-model-share=0.25
+  scores() { nnet-compute --ivectors=ark:ivectors "$1" 'ark:echo u00 [ 1 1 ] |' ark,t:-; }
+  nnet-average --weights=1:3 1.mdl whole.mdl mean.raw
+  near "$(scores 2.mdl)" "$(scores mean.raw)"
   fails '"hiden.affine" matches no component' tune --freeze=hiden.affine
   fails 'no trainable parameter' tune --freeze='*'
   fails 'chunk-size cannot act' tune --chunk-size=50

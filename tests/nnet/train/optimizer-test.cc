@@ -49,6 +49,18 @@ void CheckNear(const Vector &got, const Vector &expected) {
   CHECK_THAT(got, Catch::Matchers::Approx(expected).margin(1e-5));
 }
 
+TEST_CASE("Relative rates follow the size of a component's weights", "[train]") {
+  Nnet nnet = NnetFromConfig("input-node name=input dim=1\n" + Layer("a", kLinear, "input") +
+                             "output-node name=output input=a");
+  const CuView weights = nnet.GetComponent(0).Parameters()[0];
+  Upload(MatrixOf(1, {1, 7}), weights);  // Their root mean square is 5.
+  Optimizer(nnet, {0}, {.relative_rates = true}).Update(0, 0.1f, [](Gradients &gradients, bool) {
+    Upload(MatrixOf(1, {6, -8}), gradients[0][0].value);
+    return Optimizer::Totals{2, 3};
+  });
+  CheckNear(ValuesOf(ToHost(weights)), {1.5f, 6.5f});
+}
+
 TEST_CASE("The optimisers follow their formulas", "[train]") {
   OnEachBackend([] {
     OneLayer sgd(kLinear, Method::kSgd);
