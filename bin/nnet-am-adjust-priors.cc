@@ -1,3 +1,5 @@
+// nnet-am-adjust-priors: sets a .mdl's priors.
+
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/io/table-values.h"

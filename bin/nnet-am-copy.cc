@@ -1,3 +1,5 @@
+// nnet-am-copy: converts or edits a .mdl.
+
 #include "bin/edit-flags.h"
 #include "bin/kaldi/twins.h"
 #include "bin/tools.h"

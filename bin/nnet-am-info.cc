@@ -1,3 +1,5 @@
+// nnet-am-info: describes a .mdl.
+
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "nnet/model/acoustic-model.h"

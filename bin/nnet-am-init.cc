@@ -1,3 +1,5 @@
+// nnet-am-init: joins a network to a transition model.
+
 #include "bin/kaldi/twins.h"
 #include "bin/tools.h"
 #include "matrix/error.h"

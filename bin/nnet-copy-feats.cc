@@ -46,7 +46,7 @@ void CopyOneMatrix(const std::string &from, const std::string &to, Encoding enco
     Fail("{}: {}; if it is a table, it needs the prefix ark: or scp:", input.Name(), error.what());
   }
   input.Close();
-  Output output(to, Output::kAtomic);
+  Output output(to);
   WriteValue(output, encoding, matrix);
   output.Close();
 }

@@ -25,7 +25,7 @@ void NnetExportOnnx(CommandLine &command) {
   if (!options.xvector && command.Given("min-chunk-size")) Fail("--min-chunk-size needs --xvector");
 
   const std::string bytes = exporter::ExportOnnx(ReadModel(model).nnet, options);
-  Output output(onnx, Output::kAtomic);
+  Output output(onnx);
   output.Write(bytes);
   output.Close();
 }

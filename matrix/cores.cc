@@ -25,7 +25,7 @@ std::optional<int64> QuotaOf(const std::string &group) {
 std::optional<int64> CpuQuota(const std::string &root) {
   std::optional<int64> tightest;
   std::ifstream groups(root + "/proc/self/cgroup");
-  // A line is "number:controllers:path". That of version 2 names no controllers.
+  // A line is "number:controllers:path". Under cgroup v2 it names no controllers.
   for (std::string number, controllers, path; std::getline(groups, number, ':') &&
                                               std::getline(groups, controllers, ':') &&
                                               std::getline(groups, path);) {

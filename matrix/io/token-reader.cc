@@ -1,3 +1,5 @@
+// Reads Kaldi's tokens, numbers and matrices, in text or binary.
+
 #include "matrix/error.h"
 #include "matrix/io/compressed.h"
 #include "matrix/io/file.h"

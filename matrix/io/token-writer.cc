@@ -1,3 +1,5 @@
+// Writes Kaldi's tokens, numbers and matrices, in text or binary.
+
 #include <array>
 #include <charconv>
 #include <cmath>

@@ -165,7 +165,7 @@ void WriteTransitionModel(const AcousticParts &acoustic, TokenWriter &writer) {
 }
 
 void WriteNnet(const Nnet &nnet, const std::string &wxfilename, bool binary) {
-  Output output(wxfilename, Output::kAtomic);
+  Output output(wxfilename);
   TokenWriter writer(output, binary);
   WriteNnet(nnet, writer);
   output.Close();
@@ -174,7 +174,7 @@ void WriteNnet(const Nnet &nnet, const std::string &wxfilename, bool binary) {
 void WriteModel(const Model &model, const std::string &wxfilename, bool binary) {
   if (!model.acoustic) return WriteNnet(model.nnet, wxfilename, binary);
   const AcousticParts &acoustic = *model.acoustic;
-  Output output(wxfilename, Output::kAtomic);
+  Output output(wxfilename);
   TokenWriter writer(output, binary);
   WriteTransitionModel(acoustic, writer);
   WriteNnet(model.nnet, writer);

@@ -29,7 +29,7 @@ void SumInPlace(std::span<T> values, MPI_Datatype type) {
   }
 }
 
-/// A launcher may bind each rank to cores of its own, or leave all of them to all. A quota is
+/// A launcher may bind each rank to cores of its own, or leave all cores to all ranks. A quota is
 /// shared.
 int32 CountShareOfCores(MPI_Comm host) {
   cpu_set_t mine = {};

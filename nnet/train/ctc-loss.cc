@@ -1,4 +1,4 @@
-#include "nnet/train/ctc-loss.h"
+// The loss of CTC, with transcripts as its targets.
 
 #include <unordered_map>
 
@@ -9,6 +9,7 @@
 #include "nnet/chain/ctc.h"
 #include "nnet/chain/numerator.h"
 #include "nnet/train/class-names.h"
+#include "nnet/train/loss.h"
 
 namespace nnetkit {
 namespace {

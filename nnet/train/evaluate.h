@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs examples through a network in test mode.
+// Runs examples through a network without training it: to score them, or to renew its statistics.
 
 #include <functional>
 
@@ -17,9 +17,6 @@ struct ProgressListener {
 };
 
 int64 CountFrames(std::span<const Example> examples);
-/// Reports the frames of `examples`, and the utterances that start among them. `listener` may be
-/// null.
-void Report(std::span<const Example> examples, ProgressListener *listener);
 
 /// Some examples, and the graph's outputs for them.
 using BatchVisitor =
@@ -37,5 +34,18 @@ Score Evaluate(const Graph &graph, const ExampleSource &source, std::span<const 
 /// The mean of the softmax of the output, over the examples of all processes.
 Vector MeanPosterior(const Graph &graph, const ExampleSource &source,
                      std::span<const Example> examples, const Cluster &cluster);
+
+struct StatsOptions {
+  int32 minibatch_size = 32;
+  /// Renew the statistics of components in test mode too.
+  bool thaw = false;
+};
+
+/// Replaces the stored statistics behind the graph's output by those of `examples`. Each minibatch
+/// is normalised by its own statistics, as in training, but without dropout. Returns false, and
+/// does nothing, if there are no statistics to renew.
+bool RenewStats(Nnet &nnet, const Graph &graph, const ExampleSource &source,
+                std::span<const Example> examples, const StatsOptions &options,
+                const Cluster &cluster = {}, ProgressListener *progress = nullptr);
 
 }  // namespace nnetkit

@@ -5,7 +5,6 @@
 #include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
-#include "nnet/train/ctc-loss.h"
 #include "nnet/train/graph-loss.h"
 #include "nnet/train/row-loss.h"
 

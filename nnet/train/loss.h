@@ -122,4 +122,9 @@ int32 UsualSubsamplingFactor(const Model &model);
 std::unique_ptr<Loss> OpenLoss(const std::string &rspecifier, const LossOptions &options,
                                const Model &model);
 
+/// CTC on Kaldi's `text` file. A score's trials are the transcripts' tokens, and `correct` is their
+/// number less the errors of greedy decoding.
+std::unique_ptr<Loss> OpenCtcLoss(const std::string &rspecifier, const LossOptions &options,
+                                  const Model &model);
+
 }  // namespace nnetkit

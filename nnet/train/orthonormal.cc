@@ -15,11 +15,12 @@ void MoveTowardsOrthonormal(BaseFloat scale, CuView matrix) {
       cu::MatMul{.a = matrix, .transpose_a = tall, .b = matrix, .transpose_b = !tall, .out = gram});
   CuMatrix squares(rank, 1, Init::kUndefined);
   cu::Run(cu::RowDots{.a = gram, .b = gram, .out = squares});
-  CuMatrix step(rank, rank, Init::kUndefined);
-  cu::Run(cu::OrthonormalStep{gram, squares, scale, step});
+  CuMatrix factor(rank, rank, Init::kUndefined);
+  cu::Run(cu::OrthonormalStep{gram, squares, scale, factor});
   const CuMatrix old(matrix);
-  cu::Run(cu::MatMul{
-      .a = tall ? old.View() : step.View(), .b = tall ? step.View() : old.View(), .out = matrix});
+  cu::Run(cu::MatMul{.a = tall ? old.View() : factor.View(),
+                     .b = tall ? factor.View() : old.View(),
+                     .out = matrix});
 }
 
 }  // namespace nnetkit

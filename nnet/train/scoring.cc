@@ -6,7 +6,6 @@
 #include "nnet/inference/engine.h"
 #include "nnet/inference/gpu-sample.h"
 #include "nnet/train/class-names.h"
-#include "nnet/train/renew-stats.h"
 
 namespace nnetkit {
 

@@ -15,7 +15,6 @@
 #include "nnet/compute/seeds.h"
 #include "nnet/train/dropout-schedule.h"
 #include "nnet/train/freezer.h"
-#include "nnet/train/renew-stats.h"
 #include "nnet/train/trainer.h"
 
 namespace nnetkit {

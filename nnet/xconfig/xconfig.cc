@@ -162,7 +162,7 @@ void ApplyConfigFile(const std::string &rxfilename, uint64 seed, Nnet &nnet) {
 }
 
 void WriteExpandedLines(const std::vector<ExpandedLine> &lines, const std::string &wxfilename) {
-  Output config(wxfilename, Output::kAtomic);
+  Output config(wxfilename);
   for (const ExpandedLine &line : lines) {
     if (&line != lines.data() && (&line)[-1].origin != line.origin) config.Write("\n");
     config.Write(line.text + '\n');
@@ -174,7 +174,7 @@ void WriteExpandedLines(const std::vector<ExpandedLine> &lines, const std::strin
       Fail("{}: affine-transform-file must be a file, got {}", line.origin,
            Quoted(line.matrix_file));
     }
-    Output file(line.matrix_file, Output::kAtomic);
+    Output file(line.matrix_file);
     TokenWriter(file, false).Write(line.matrix.View());
     file.Close();
   }
