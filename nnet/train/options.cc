@@ -79,7 +79,7 @@ TrainOptions TrainOptions::ForFineTuning() {
           .learning_rate = 0.004f,
           .final_learning_rate = 0.00004f,
           .freeze_stats = true,
-          .first_model_share = 0.3f};
+          .first_model_share = 0.4f};
 }
 
 void TrainOptions::RegisterFineTuning(FlagSet &flags) {
