@@ -23,9 +23,8 @@ class AmxBlock {
         padded_rows_(std::ssize(block.inputs) / num_passes_),
         rows_(block.rows.Size()),
         sums_(2 * NumSquares() * kSquare) {
-    const MappedRows &addend = block.epilogue->addend;
     for (int32 r = block.rows.begin; PanelWriter::Row & row : rows_) {
-      row = {block.out.Row(r), addend.matrix.Empty() ? nullptr : addend.Row(r)};
+      row = {block.out.Row(r), block.addends[r]};
       ++r;
     }
   }
@@ -33,23 +32,21 @@ class AmxBlock {
   /// A group of panels stays in the second-level cache while all the rows pass it, and the next
   /// group is fetched meanwhile.
   HWY_INLINE void Run() {
-    constexpr int64 kWordsInAGroup = 160 << 10, kWordsAhead = 2048;
+    constexpr int64 kWordsInAGroup = 160 << 10;
     const std::span panels = block_.panels;
     const int64 count = std::ssize(panels);
     const int64 groups = DivideUp(count * kSide * weights_.words.Depth(), kWordsInAGroup);
     const int64 group = DivideUp(count, groups);
-    // With one tile of rows, each weight is read once, so the fetching runs just ahead instead.
     const int32 row_tiles = DivideUp(block_.rows.Size(), kSide);
-    if (groups > 1 || row_tiles == 1)
-      fetches_per_iteration_ = DivideUp(kSide, row_tiles * (weights_.has_two_bytes ? 2 : 1));
+    is_read_once_ = row_tiles == 1;
+    if (groups > 1 && !is_read_once_) fetches_per_iteration_ = DivideUp(kSide, row_tiles);
 
     const Amx registers;
     Tile last = {.panel = panels.data(), .sums = sums_.View().data};
     float *spare = last.sums + NumSquares() * kSquare;
     for (int64 first = 0; first < count; first += group) {
       const int64 end = std::min(first + group, count);
-      to_fetch_ = row_tiles == 1 ? weights_.words.At(panels[first], 0) + kWordsAhead
-                                 : weights_.words.At(panels[end % count], 0);
+      to_fetch_ = weights_.words.At(panels[end % count], 0);
       for (int32 row = 0; row < block_.rows.Size(); row += kSide) {
         for (const PackedMatrix::Panel &panel : panels.subspan(first, end - first)) {
           const Tile tile = {row, std::min(kSide, block_.rows.Size() - row), &panel, spare};
@@ -161,18 +158,19 @@ class AmxBlock {
     Writer writer(*this, last);
     const int64 rows_per_iteration =
         DivideUp(kSide, weights_.words.Depth() / kAmxSide * (weights_.has_two_bytes ? 2 : 1));
-    const int64 width = tile.panel->width,
-                fetches = DivideUp(fetches_per_iteration_ * width, int64{kSide});
+    const int64 width = tile.panel->width, fetches = fetches_per_iteration_;
     const bool is_tall = tile.num_rows > kAmxSide, is_wide = width > kAmxSide;
     const float *to_fetch = to_fetch_;
     for (int64 s = 0; s < num_passes_; ++s) {
       if (s < NumSquares()) Amx::Zero<0>(), Amx::Zero<1>(), Amx::Zero<2>(), Amx::Zero<3>();
+      const bool fetches_near = is_read_once_ && (s == 0 || !weights_.has_two_bytes);
       const ConvertedRow *rows = &block_.inputs[s * padded_rows_ + tile.first_row];
       const int32 *upper = rows[0].words, *lower = rows[kAmxSide].words;
       const LowPrecisionWeights::Span &span = weights_.spans[weights_.SpanOfPass(s)];
       const float *weights = weights_.words.At(*tile.panel, span.first_word);
       const int32 words = NumWords(weights_.dot, span.width), stride = AmxStride(words);
       for (int64 k = 0; k < words; k += kAmxSide, weights += kAmxSide * width) {
+        if (fetches_near) PrefetchWeights<kAmxSide * kSide>(weights);
         Amx::Load<4>(upper + k, stride);
         Amx::LoadOnce<6>(weights, width);
         Amx::AddProduct<kDot, 0, 4, 6>();
@@ -204,6 +202,7 @@ class AmxBlock {
   int64 padded_rows_;
   std::vector<PanelWriter::Row> rows_;
   CuVector sums_;                    ///< Of two tiles.
+  bool is_read_once_ = false;        ///< Whether each weight is, since the rows make one tile.
   const float *to_fetch_ = nullptr;  ///< In the next group's weights.
   int64 fetches_per_iteration_ = 0;  ///< In cache lines, of which an iteration multiplies 32.
 };

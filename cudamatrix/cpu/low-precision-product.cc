@@ -196,6 +196,41 @@ class BlockInput {
   std::vector<ConvertedRow> by_output_;
 };
 
+/// The address of each output row's addend, or null. Where the output overwrites the addend, a part
+/// writes each row only after its own last read of it. But the part before may still need that row,
+/// and so gets a copy.
+class AddendRows {
+ public:
+  AddendRows(const cu::Product &product, const ProductParts &parts) : rows_(product.out.rows) {
+    const MappedRows &addend = product.epilogue.addend;
+    if (addend.matrix.Empty()) return;
+    const CuConstView out = product.out;
+    const auto address = [](const float *row) { return std::bit_cast<uintptr_t>(row); };
+    const uintptr_t out_end = address(out.Row(out.rows - 1) + out.cols);
+    std::vector<int32> in_danger;
+    for (int32 part = 0; part < parts.NumRowParts(); ++part) {
+      const IndexRange rows = parts.Rows(part);
+      const uintptr_t part_end = address(out.Row(rows.end - 1) + out.cols);
+      for (int32 r = rows.begin; r < rows.end; ++r) {
+        rows_[r] = addend.Row(r);
+        if (address(rows_[r]) >= part_end && address(rows_[r]) < out_end) in_danger.push_back(r);
+      }
+    }
+    if (in_danger.empty()) return;
+    copies_ = CuMatrix(static_cast<int32>(in_danger.size()), out.cols, Init::kUndefined);
+    for (int32 i = 0; const int32 r : in_danger) {
+      float *const copy = copies_.View().Row(i++);
+      std::copy_n(std::exchange(rows_[r], copy), out.cols, copy);
+    }
+  }
+
+  const float *const *Data() const { return rows_.data(); }
+
+ private:
+  std::vector<const float *> rows_;
+  CuMatrix copies_;
+};
+
 }  // namespace
 
 void Multiply(const cu::Product &product, const LowPrecisionWeights &weights) {
@@ -206,27 +241,29 @@ void Multiply(const cu::Product &product, const LowPrecisionWeights &weights) {
   const int32 block_tiles =
       std::clamp(blocking.floats / widest / tile_rows, blocking.fewest_tiles, blocking.most_tiles);
   constexpr int32 kBlocksInATask = 8;  // The input of each but the first is fetched ahead.
-  ShareProduct(
+  const ProductParts parts(
       product.out.rows, tile_rows, weights.words, block_tiles * kBlocksInATask,
-      static_cast<double>(product.weights.Size()) * product.out.rows / kMultiplicationsPerTask,
-      [&](IndexRange rows, std::span<const PackedMatrix::Panel> panels) {
-        const int32 size = DivideUp(DivideUp(rows.Size(), tile_rows),
-                                    DivideUp(rows.Size(), block_tiles * tile_rows)) *
-                           tile_rows;
-        const auto block_at = [&](int32 first) {
-          return IndexRange{first, std::clamp(rows.end, first, first + size)};
-        };
-        thread_local BlockInput input;
-        input.Start(product.taps, weights);
-        input.Find(block_at(rows.begin), false);
-        for (int32 first = rows.begin; first < rows.end; first += size) {
-          const std::span<const ConvertedRow> converted = input.Convert();
-          // On AMX, fetching would hold up its own loads.
-          input.Find(block_at(first + size), !IsAmx(weights.dot));
-          MultiplyLowPrecisionBlock({block_at(first), converted, &weights, panels, input.ToFetch(),
-                                     &product.epilogue, product.out});
-        }
-      });
+      static_cast<double>(product.weights.Size()) * product.out.rows / kMultiplicationsPerTask);
+  const AddendRows addends(product, parts);
+  parts.Run([&](IndexRange rows, std::span<const PackedMatrix::Panel> panels) {
+    const int32 size =
+        DivideUp(DivideUp(rows.Size(), tile_rows), DivideUp(rows.Size(), block_tiles * tile_rows)) *
+        tile_rows;
+    const auto block_at = [&](int32 first) {
+      return IndexRange{first, std::clamp(rows.end, first, first + size)};
+    };
+    thread_local const auto own = std::make_unique<BlockInput>();
+    BlockInput &input = *own;
+    input.Start(product.taps, weights);
+    input.Find(block_at(rows.begin), false);
+    for (int32 first = rows.begin; first < rows.end; first += size) {
+      const std::span<const ConvertedRow> converted = input.Convert();
+      // On AMX, fetching would hold up its own loads.
+      input.Find(block_at(first + size), !IsAmx(weights.dot));
+      MultiplyLowPrecisionBlock({block_at(first), converted, &weights, panels, input.ToFetch(),
+                                 &product.epilogue, addends.Data(), product.out});
+    }
+  });
 }
 
 }  // namespace nnetkit::cpu

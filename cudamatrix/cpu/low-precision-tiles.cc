@@ -161,7 +161,8 @@ HWY_FLATTEN void MultiplyLowPrecisionBlock(const LowPrecisionBlock &block) {
       PanelWriter::Row rows[kTileRows];
       fetch.Clear();
       for (int32 r = 0; r < count; ++r) {
-        rows[r] = writer.Find(block.rows.begin + first + r);
+        const int32 row = block.rows.begin + first + r;
+        rows[r] = writer.Find(row, block.addends[row]);
         if (rows[r].addend != nullptr) fetch.Add(rows[r].addend);
       }
       for (int32 r = 0; r < count; ++r) fetch.Add(rows[r].out);

@@ -22,6 +22,7 @@ struct LowPrecisionBlock {
   /// The next block's input, to be brought into the cache meanwhile. AMX has none.
   std::span<const float *const> to_fetch;
   const cu::Epilogue *epilogue = nullptr;
+  const float *const *addends = nullptr;  ///< For each row of `out`, in place of the epilogue's.
   CuView out;
 };
 

@@ -31,7 +31,7 @@ HWY_INLINE void PrefetchToLevel2(const float *address) { __builtin_prefetch(addr
 template <int64 kCount>
 HWY_INLINE void PrefetchWeights(const float *weights) {
   constexpr int64 kAhead = 768;
-  HWY_UNROLL(16)
+  HWY_UNROLL(32)
   for (int64 c = 0; c < kCount; c += kCacheLine) __builtin_prefetch(weights + kAhead + c, 0, 3);
 }
 
@@ -66,15 +66,14 @@ class PanelWriter {
     const float *addend = nullptr;
   };
 
-  HWY_INLINE Row Find(int32 row) const {
-    const float *addend = addend_.matrix.Empty() ? nullptr : addend_.Row(row);
+  HWY_INLINE Row Find(int32 row, const float *addend) const {
     return {out_.Row(row) + first_col_, addend ? addend + first_col_ : nullptr};
   }
 
   /// Also starts to fetch the row, which then arrives while its tile is summed.
   HWY_INLINE Row Open(int32 row) const {
     if (row == kNoRow) return {};
-    const Row result = Find(row);
+    const Row result = Find(row, addend_.matrix.Empty() ? nullptr : addend_.Row(row));
     for (int64 c = 0; c < width_; c += kCacheLine) {
       PrefetchToLevel2(result.out + c);
       if (result.addend != nullptr) PrefetchToLevel2(result.addend + c);

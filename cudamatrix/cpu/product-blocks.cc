@@ -153,36 +153,41 @@ class BlockTask {
 
 }  // namespace
 
-void ShareProduct(
-    int32 num_rows, int32 tile_rows, const PackedMatrix &weights, int32 most_tiles, double tasks,
-    const std::function<void(IndexRange, std::span<const PackedMatrix::Panel>)> &part) {
+ProductParts::ProductParts(int32 num_rows, int32 tile_rows, const PackedMatrix &weights,
+                           int32 most_tiles, double tasks)
+    : num_rows_(num_rows), tile_rows_(tile_rows), panels_(weights.Panels()) {
   const int32 num_tiles = DivideUp(num_rows, tile_rows);
-  const std::span panels(weights.Panels());
-  const auto num_panels = static_cast<int32>(panels.size());
   const auto threads = static_cast<int32>(std::clamp<double>(tasks, 1, NumThreads()));
   // Each part that shares rows with another reads, and perhaps converts, the same input.
   constexpr int32 kFewestRowsToSplit = 48;
-  int32 row_parts = std::max(DivideUp(num_tiles, most_tiles),
-                             std::min(threads, num_tiles * tile_rows / kFewestRowsToSplit));
-  const int32 column_parts = std::min(DivideUp(threads, row_parts), num_panels);
-  if (column_parts == 1) row_parts = std::min(DivideUp(row_parts, threads) * threads, num_tiles);
+  row_parts_ = std::max(DivideUp(num_tiles, most_tiles),
+                        std::min(threads, num_tiles * tile_rows / kFewestRowsToSplit));
+  column_parts_ = std::min(DivideUp(threads, row_parts_), static_cast<int32>(panels_.size()));
+  if (column_parts_ == 1) row_parts_ = std::min(DivideUp(row_parts_, threads) * threads, num_tiles);
+}
 
-  ParallelFor(int64{row_parts} * column_parts, [&](int64 i) {
-    const IndexRange tiles = Share(num_tiles, row_parts, i / column_parts);
-    const IndexRange columns = Share(num_panels, column_parts, i % column_parts);
-    part({tiles.begin * tile_rows, std::min(tiles.end * tile_rows, num_rows)},
-         panels.subspan(columns.begin, columns.Size()));
+IndexRange ProductParts::Rows(int64 row_part) const {
+  const IndexRange tiles = Share(DivideUp(num_rows_, tile_rows_), row_parts_, row_part);
+  return {tiles.begin * tile_rows_, std::min(tiles.end * tile_rows_, num_rows_)};
+}
+
+void ProductParts::Run(
+    const std::function<void(IndexRange, std::span<const PackedMatrix::Panel>)> &part) const {
+  ParallelFor(int64{row_parts_} * column_parts_, [&](int64 i) {
+    const IndexRange columns =
+        Share(static_cast<int32>(panels_.size()), column_parts_, i % column_parts_);
+    part(Rows(i / column_parts_), panels_.subspan(columns.begin, columns.Size()));
   });
 }
 
 void Multiply(const PackedProduct &product) {
-  ShareProduct(
+  const ProductParts parts(
       product.groups ? product.groups->size : product.out.rows, kTileRows, *product.weights,
       (product.groups ? kWinograd : kDirect).tiles,
-      static_cast<double>(product.out.Size()) * product.weights->Depth() / kMultiplicationsPerTask,
-      [&](IndexRange rows, std::span<const PackedMatrix::Panel> panels) {
-        BlockTask(product, rows).Run(panels);
-      });
+      static_cast<double>(product.out.Size()) * product.weights->Depth() / kMultiplicationsPerTask);
+  parts.Run([&](IndexRange rows, std::span<const PackedMatrix::Panel> panels) {
+    BlockTask(product, rows).Run(panels);
+  });
 }
 
 }  // namespace nnetkit::cpu

@@ -3,6 +3,7 @@
 #include "nnet/compute/executor.h"
 
 #include "cudamatrix/kernels.h"
+#include "cudamatrix/quantize.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
 #include "nnet/compute/narrowing-layer.h"
@@ -74,7 +75,8 @@ void Executor::RunGroup(const Group &group) {
   }
 
   for (int32 s = first; s < group.steps.end; ++s) {
-    values_[s] = Value(plan_.steps[s].NumRows(), graph_.steps[s].dim);
+    values_[s] =
+        group.IsLoop() ? Value(plan_.steps[s].NumRows(), graph_.steps[s].dim) : NewValue(s);
     if (const int32 rows = plan_.steps[s].known_rows; rows > 0)
       carry_->Load(s, values_[s].view.RowRange(0, rows));
   }
@@ -83,6 +85,50 @@ void Executor::RunGroup(const Group &group) {
   }
   for (int32 s = first; s < group.steps.end; ++s) SaveKeptRows(s);
   ReleaseSourcesOf(group);
+}
+
+/// Whether step `s` is a large product that is the last to read its bypass, and reads it only as
+/// that.
+bool Executor::MayOverwriteBypass(int32 s) const {
+  constexpr int32 kFewestRows = 128;
+  const Step &step = graph_.steps[s];
+  const auto *product = step.As<op::Product>();
+  if (product == nullptr || !product->has_addend || product->convolution ||
+      plan_.steps[s].NumRows() < kFewestRows || plan_.steps[s].known_rows > 0 ||
+      !cu::MayOverwriteAddend(*product->weights))
+    return false;
+  const int32 bypass = step.parts.back().expr.read.step;
+  int32 reads = 0;
+  ForEachRead(step, [&](const Read &read) { reads += read.step == bypass ? 1 : 0; });
+  return reads == 1 && last_reader_[bypass] == s && graph_.steps[bypass].dim == step.dim;
+}
+
+/// The matrix of a step outside a loop. A product takes that of its bypass if it can, starting
+/// early enough that no row is written before it has been read. So a bypass gets spare rows in
+/// front.
+Value Executor::NewValue(int32 s) const {
+  constexpr int32 kSpareRows = 96;
+  const int32 rows = plan_.steps[s].NumRows(), dim = graph_.steps[s].dim;
+  if (MayOverwriteBypass(s)) {
+    const PlannedRead &read = plan_.steps[s].parts.back()[0];
+    const Value &bypass = values_[read.read->step];
+    const CuSpan<const int32> map = plan_[read.rows];
+    int32 lead = 0, lag = 0;
+    for (int32 r = 0; r < map.size; ++r) {
+      lead = std::max(lead, map[r] == kNoRow ? INT32_MAX : r - map[r]);
+      lag = std::max(lag, map[r] - r);
+    }
+    if (bypass.IsSoleOwner() && bypass.owner->NumCols() == dim && lag <= kSpareRows &&
+        int64{lead} * dim <= bypass.view.data - bypass.owner->View().data) {
+      Value value = bypass;
+      value.view = {bypass.view.data - int64{lead} * dim, rows, dim, dim};
+      return value;
+    }
+  }
+  const int32 spare = MayOverwriteBypass(last_reader_[s]) ? kSpareRows : 0;
+  Value value(spare + rows, dim);
+  value.view = value.view.RowRange(spare, rows);
+  return value;
 }
 
 /// Writes into the step's matrix, which exists already.

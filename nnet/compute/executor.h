@@ -77,6 +77,8 @@ class Executor {
   };
 
   void RunGroup(const Group &group);
+  Value NewValue(int32 s) const;
+  bool MayOverwriteBypass(int32 s) const;
   void RunSlice(int32 s, size_t slice);
   void RunProduct(int32 s, IndexRange rows, CuView out) const;
   void RunComponent(int32 s, size_t slice, const Value &in, const Value &out);

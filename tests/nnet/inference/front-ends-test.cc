@@ -218,7 +218,7 @@ TEST_CASE("A batch gives what its utterances give alone, and names the one at fa
 }
 
 TEST_CASE("In int8 a frame depends on no other utterance, no cut and no thread",
-          "[front-ends][narrow]") {
+          "[front-ends][low-precision]") {
   RandomEngine random(0);
   const Matrix features = Gaussian(4000, 70, random);
   const ConstMatrixView start = features.View().RowRange(0, 211);
@@ -233,6 +233,44 @@ TEST_CASE("In int8 a frame depends on no other utterance, no cut and no thread",
   const double error = Distance(alone, Prepare(WideTdnn()).Compute(start));
   CHECK(error > 1e-4);
   CHECK(error < 0.1);
+}
+
+// Early layers gain rows at the edges and later ones lose them, so outputs both lead and lag their
+// bypass.
+TEST_CASE("In int8 a TDNN-F that overwrites its bypass gives what a stream does",
+          "[front-ends][low-precision]") {
+  std::string layers = Layer("y0", "AffineComponent input-dim=20 output-dim=256", "input");
+  for (int32 i = 1; i <= 6; ++i) {
+    const auto name = [&](char letter, int32 back = 0) {
+      return letter + std::to_string(i - back);
+    };
+    layers +=
+        Layer(name('n'), "TdnnComponent input-dim=256 output-dim=80 time-offsets=-2,0",
+              name('y', 1)) +
+        Layer(name('w'), "TdnnComponent input-dim=80 output-dim=256 time-offsets=0,2", name('n')) +
+        Layer(name('r'), "RectifiedLinearComponent dim=256", name('w')) +
+        Layer(name('b'), "BatchNormComponent dim=256", name('r')) +
+        Layer(name('y'), "NoOpComponent dim=256",
+              "Sum(Scale(0.66, " + name('y', 1) + "), " + name('b') + ")");
+  }
+  const std::string config = Network(20, layers, "y6");
+  RandomEngine random(0);
+  const Matrix features = Gaussian(300, 20, random);
+  const std::array<ConstMatrixView, 3> utterances = {features.View().RowRange(5, 90),
+                                                     features.View().RowRange(9, 3), features};
+  const PreparedModel model = Prepare(config, {.num_threads = 1, .precision = "int8"});
+  const Matrix whole = model.Compute(features);
+  CHECK(Distance(whole, Prepare(config).Compute(features)) < 0.1);
+  Stream stream(model);
+  for (int32 t = 0, row = 0; t < features.NumRows(); t += 20) {
+    const Matrix piece = stream.Accept(features.View().RowRange(t, 20));
+    CHECK(ValuesOf(piece) == ValuesOf(whole.View().RowRange(row, piece.NumRows())));
+    row += piece.NumRows();
+  }
+  for (const int32 threads : {1, 4}) {
+    const PreparedModel shared = Prepare(config, {.num_threads = threads, .precision = "int8"});
+    CHECK(ValuesOf(shared.ComputeBatch(utterances)[2]) == ValuesOf(whole));
+  }
 }
 
 TEST_CASE("Threads share one model", "[front-ends][threads]") {
