@@ -65,10 +65,5 @@ inline constexpr int32 kLongestSpan = 1 << 16;
 std::unique_ptr<PreparedWeights> PrepareWeights(const QuantizedWeights &weights,
                                                 std::span<const IndexRange> spans);
 
-/// Whether a Product with these weights may write over its addend through a row map. The two must
-/// have the same columns and stride, and each row of `out` must lie at or before its addend's row.
-/// A TDNN-F then keeps one wide matrix in the cache, and not two.
-bool MayOverwriteAddend(const PreparedWeights &weights);
-
 }  // namespace cu
 }  // namespace nnetkit

@@ -7,6 +7,7 @@
 #define NNETKIT_CPU_AMX_TILES_INL_H
 
 #include "cudamatrix/cpu/amx.h"
+#include "cudamatrix/cpu/dot-products-inl.h"
 #include "cudamatrix/cpu/low-precision-tiles.h"
 #include "cudamatrix/cpu/panel-writer-inl.h"
 
@@ -85,6 +86,7 @@ class AmxBlock {
           code_sums_stride_(owner.weights_.has_two_bytes ? 0 : owner.weights_.code_sums.NumCols()),
           num_passes_(owner.num_passes_),
           padded_rows_(owner.padded_rows_),
+          bf16_(owner.block_.bf16),
           left_(HalfOf(owner, *tile.panel, 0)),
           right_(HalfOf(owner, *tile.panel, kLanes)) {}
 
@@ -104,17 +106,21 @@ class AmxBlock {
           }
         }
         const PanelWriter::Row row = *row_;
-        left_.Write(left, row);
-        right_.Write(right, row);
+        left_.Write(left, row, bf16_);
+        right_.Write(right, row, bf16_);
       }
     }
 
    private:
     /// One vector's columns. There may be none.
     struct Half {
-      HWY_INLINE void Write(Vec sum, const PanelWriter::Row &row) const {
-        columns.Write(IsInt8(kDot) ? hn::MulAdd(sum, scales, columns.bias) : sum + columns.bias,
-                      row, at);
+      HWY_INLINE void Write(Vec sum, const PanelWriter::Row &row, cu::Bf16Rows bf16) const {
+        Vec y = columns.Activate(IsInt8(kDot) ? hn::MulAdd(sum, scales, columns.bias)
+                                              : sum + columns.bias);
+        if (row.addend != nullptr)
+          y = hn::MulAdd(bf16.addend ? LoadBf16(row.addend, at) : at.Load(row.addend),
+                         columns.addend_scale, y);
+        bf16.out ? StoreBf16(y, row.out, at) : at.Store(y, row.out);
       }
 
       Part at;
@@ -150,6 +156,7 @@ class AmxBlock {
     const float *sums_;
     const float *code_sums_;
     int64 code_sums_stride_, num_passes_, padded_rows_;
+    cu::Bf16Rows bf16_;
     Half left_, right_;
   };
 

@@ -147,6 +147,22 @@ HWY_INLINE Words PackBf16(Vec a, Vec b) {
   return both;
 }
 
+/// As at.Load and at.Store, for a row of bfloat16s.
+template <class At>
+HWY_INLINE Vec LoadBf16(const float *row, At at) {
+  const auto halves = _mm256_maskz_loadu_epi16((1U << at.count) - 1,
+                                               reinterpret_cast<const uint16_t *>(row) + at.offset);
+  return hn::BitCast(Floats(),
+                     hn::ShiftLeft<16>(Words{_mm512_maskz_cvtepu16_epi32(0xffff, halves)}));
+}
+
+HWY_INLINE void StoreBf16(Vec values, float *row, Part at) {
+  __m256i halves;
+  asm("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(values.raw));
+  _mm256_mask_storeu_epi16(reinterpret_cast<uint16_t *>(row) + at.offset, (1U << at.count) - 1,
+                           halves);
+}
+
 /// The low 16 bits of each lane, which must be under 256, as bytes.
 HWY_INLINE Words PackBytes(Vec a, Vec b, Vec c, Vec d) {
   const auto halves = [](Vec first, Vec second) HWY_ATTR {

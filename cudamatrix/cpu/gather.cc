@@ -26,7 +26,8 @@ void AddRow(float alpha, const float *x, const float *next, float beta, float *o
             Store store) {
   WriteRow(out, cols, store, [=](auto at) {
     hwy::Prefetch(next + at.offset);
-    return PlusScaled(Splat(alpha) * at.Load(x), beta, at, out);
+    // A plain copy keeps every bit, as cu::Bf16Rows needs.
+    return PlusScaled(alpha == 1 ? at.Load(x) : Splat(alpha) * at.Load(x), beta, at, out);
   });
 }
 

@@ -72,7 +72,7 @@ class BlockInput {
   std::span<const float *const> ToFetch() const { return to_fetch_; }
 
   /// Returns the converted row of each pass and row of the block, for whole tiles.
-  std::span<const ConvertedRow> Convert() {
+  std::span<const ConvertedRow> Convert(bool from_bf16) {
     const int32 bytes = weights_->has_two_bytes ? 2 : 1;
     // AMX loads whole registers, whose last rows may lie beyond the span's.
     const auto room = [&](const Span &span) {
@@ -92,10 +92,10 @@ class BlockInput {
     };
     for (const Span &span : spans_) {
       ConvertRows(
-          dot_,
-          {span.widths, pieces_.data() + span.first_piece, place(span, span.rows.begin),
-           span.weights->factors.data(), span.weights->shifts.data(),
-           bytes == 2 ? place(span, num_rows_) : std::span<ConvertedRow>(), Aligned(scratch_)});
+          dot_, {span.widths, pieces_.data() + span.first_piece, place(span, span.rows.begin),
+                 span.weights->factors.data(), span.weights->shifts.data(),
+                 bytes == 2 ? place(span, num_rows_) : std::span<ConvertedRow>(), Aligned(scratch_),
+                 from_bf16});
     }
     by_output_.clear();
     for (int32 byte = 0; byte < bytes; ++byte) {
@@ -257,11 +257,11 @@ void Multiply(const cu::Product &product, const LowPrecisionWeights &weights) {
     input.Start(product.taps, weights);
     input.Find(block_at(rows.begin), false);
     for (int32 first = rows.begin; first < rows.end; first += size) {
-      const std::span<const ConvertedRow> converted = input.Convert();
+      const std::span<const ConvertedRow> converted = input.Convert(product.bf16.taps);
       // On AMX, fetching would hold up its own loads.
       input.Find(block_at(first + size), !IsAmx(weights.dot));
       MultiplyLowPrecisionBlock({block_at(first), converted, &weights, panels, input.ToFetch(),
-                                 &product.epilogue, addends.Data(), product.out});
+                                 &product.epilogue, addends.Data(), product.out, product.bf16});
     }
   });
 }

@@ -106,6 +106,12 @@ HWY_INLINE Quantizer EvenOut(const RowsToConvert &rows, size_t r, float lowest_c
     };
     if (piece == nullptr) {
       ForVectors(0, width, [&](auto at) { put(at.Load(shifts), at); });
+#if HWY_TARGET == HWY_AVX3
+    } else if (rows.from_bf16) {
+      ForVectors(0, width, [&](auto at) {
+        put(hn::MulAdd(LoadBf16(piece, at), at.Load(factors), at.Load(shifts)), at);
+      });
+#endif
     } else {
       ForVectors(0, width, [&](auto at) {
         put(hn::MulAdd(at.Load(piece), at.Load(factors), at.Load(shifts)), at);

@@ -48,6 +48,7 @@ struct RowsToConvert {
   const float *shifts = nullptr;
   std::span<ConvertedRow> rests;  ///< If not empty, these get the codes of what `out` missed.
   float *scratch = nullptr;       ///< For two rows.
+  bool from_bf16 = false;         ///< The pieces hold bfloat16s. Only for AMX.
 };
 
 /// The 8-bit codes of a row span its least and its greatest value, and 0 is exact. If a value is

@@ -24,6 +24,7 @@ struct LowPrecisionBlock {
   const cu::Epilogue *epilogue = nullptr;
   const float *const *addends = nullptr;  ///< For each row of `out`, in place of the epilogue's.
   CuView out;
+  cu::Bf16Rows bf16;
 };
 
 void MultiplyLowPrecisionBlock(const LowPrecisionBlock &block);

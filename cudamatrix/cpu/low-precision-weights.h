@@ -28,6 +28,10 @@ struct LowPrecisionWeights final : cu::PreparedWeights {
   LowPrecisionWeights(const QuantizedWeights &weights, std::span<const IndexRange> columns,
                       Dot chosen);
 
+  bool MayOverwriteAddend() const override { return true; }
+  bool WritesBf16Rows() const override { return IsAmx(dot); }
+  bool ReadsBf16Rows() const override { return dot == Dot::kAmxInt8; }
+
   /// A *pass* multiplies one converted row by one span's weights.
   int32 NumPasses() const { return has_two_bytes ? 2 : static_cast<int32>(spans.size()); }
   int32 SpanOfPass(int64 pass) const { return has_two_bytes ? 0 : static_cast<int32>(pass); }

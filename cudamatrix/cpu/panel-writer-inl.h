@@ -83,10 +83,14 @@ class PanelWriter {
 
   /// The epilogue of one vector's columns. As a local copy it can stay in registers.
   struct Columns {
+    HWY_INLINE Vec Activate(Vec biased) const {
+      return hn::MulAdd(AtLeast(biased, floor), scale, offset);
+    }
+
     template <class At>
     HWY_INLINE void Write(Vec biased, const Row &row, At at) const {
       if (row.out == nullptr) return;
-      Vec y = hn::MulAdd(AtLeast(biased, floor), scale, offset);
+      Vec y = Activate(biased);
       if (row.addend != nullptr) y = hn::MulAdd(at.Load(row.addend), addend_scale, y);
       at.Store(y, row.out);
     }

@@ -120,8 +120,4 @@ std::unique_ptr<PreparedWeights> PrepareWeights(const QuantizedWeights &weights,
                                                     cpu::ChosenDot(Precision::kInt8));
 }
 
-bool MayOverwriteAddend(const PreparedWeights &weights) {
-  return dynamic_cast<const cpu::LowPrecisionWeights *>(&weights) != nullptr;
-}
-
 }  // namespace nnetkit::cu

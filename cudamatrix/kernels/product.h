@@ -29,6 +29,13 @@ class PreparedWeights {
   /// end's.
   CuConstView View() const { return weights_; }
 
+  /// Whether a Product may write over its addend through a row map. The two must then have the same
+  /// form, columns and stride, and each row of `out` must lie at or before its addend's row.
+  virtual bool MayOverwriteAddend() const { return false; }
+  /// Whether a Product may have Bf16Rows for its output, and for its taps and addend.
+  virtual bool WritesBf16Rows() const { return false; }
+  virtual bool ReadsBf16Rows() const { return false; }
+
  private:
   CuMatrix weights_;
 };
@@ -44,6 +51,15 @@ struct Epilogue {
   BaseFloat addend_scale = 1;
 };
 
+/// Which of a product's matrices hold bfloat16s, in the first half of each row's floats. That
+/// halves the traffic between two products that memory bounds. Only a plain copy may otherwise
+/// touch them.
+struct Bf16Rows {
+  bool taps = false;
+  bool addend = false;
+  bool out = false;
+};
+
 /// out = epilogue([tap 0, tap 1, ...] * weights^T), with no spliced copy of the taps.
 struct Product {
   std::span<const MappedRows> taps;  ///< The span itself is in host memory.
@@ -52,6 +68,7 @@ struct Product {
   const PreparedWeights *prepared = nullptr;
   Epilogue epilogue;
   CuView out;  ///< May be the addend, if that has no row map.
+  Bf16Rows bf16;
 };
 
 }  // namespace nnetkit::cu

@@ -3,7 +3,6 @@
 #include "nnet/compute/executor.h"
 
 #include "cudamatrix/kernels.h"
-#include "cudamatrix/quantize.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
 #include "nnet/compute/narrowing-layer.h"
@@ -95,7 +94,7 @@ bool Executor::MayOverwriteBypass(int32 s) const {
   const auto *product = step.As<op::Product>();
   if (product == nullptr || !product->has_addend || product->convolution ||
       plan_.steps[s].NumRows() < kFewestRows || plan_.steps[s].known_rows > 0 ||
-      !cu::MayOverwriteAddend(*product->weights))
+      !product->weights->MayOverwriteAddend() || product->bf16.addend != product->bf16.out)
     return false;
   const int32 bypass = step.parts.back().expr.read.step;
   int32 reads = 0;
@@ -158,7 +157,8 @@ void Executor::RunProduct(int32 s, IndexRange rows, CuView out) const {
     epilogue.addend_scale = plan_.steps[s].parts.back()[0].read->scale;
     taps.pop_back();
   }
-  const cu::Product kernel = {taps, product.weights->View(), product.weights.get(), epilogue, out};
+  const cu::Product kernel = {
+      taps, product.weights->View(), product.weights.get(), epilogue, out, product.bf16};
   product.convolution ? product.convolution->Run(kernel) : cu::Run(kernel);
 }
 

@@ -90,6 +90,7 @@ struct Product {
   CuVector scale;
   CuVector offset;
   bool has_addend = false;  ///< The last part is then the addend, and not a tap.
+  cu::Bf16Rows bf16;
 };
 
 }  // namespace op

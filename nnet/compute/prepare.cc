@@ -4,6 +4,8 @@
 
 #include <malloc.h>
 
+#include <cmath>
+
 #include "cudamatrix/active-device.h"
 #include "nnet/components/affine.h"
 #include "nnet/nnet.h"
@@ -107,6 +109,53 @@ bool StoresCodes(const Nnet &nnet) {
   return false;
 }
 
+/// Whether a step's values lose little as bfloat16s, beside what int8 does to them next: they come
+/// from a ReLU and a scale, as after a BatchNorm, so no column's mean dwarfs its deviation.
+bool SuitsBf16Rows(const Graph &graph, const Step &step) {
+  constexpr int32 kFewestColumns = 256;
+  constexpr float kLargestOffset = 8;
+  const auto *product = step.As<op::Product>();
+  if (product == nullptr || product->convolution || !product->weights->WritesBf16Rows() ||
+      step.dim < kFewestColumns || !product->relu || product->scale.Size() == 0)
+    return false;
+  const auto *bypass = graph.steps[step.parts.back().expr.read.step].As<op::Product>();
+  return (!product->has_addend || (bypass != nullptr && bypass->bf16.out)) &&
+         std::ranges::all_of(product->offset.ToHost(),
+                             [](float offset) { return std::abs(offset) <= kLargestOffset; });
+}
+
+/// Keeps wide values as bfloat16s where only products that can take them read them.
+void ChooseBf16Rows(Graph &graph) {
+  std::vector<bool> needs_floats(graph.steps.size());
+  for (const Step &step : graph.steps) {
+    const auto *product = step.As<op::Product>();
+    const bool may_read =
+        product != nullptr && !product->convolution && product->weights->ReadsBf16Rows();
+    std::vector<Read> reads;
+    ForEachRead(step, [&](const Read &read) { reads.push_back(read); });
+    const std::span taps = std::span(reads).first(may_read ? product->weight_columns.size() : 0);
+    const bool has_one_source =
+        std::ranges::all_of(taps, [&](const Read &tap) { return tap.step == taps[0].step; });
+    for (const Read &read : reads) {
+      if (!may_read || !has_one_source || read.col != 0) needs_floats[read.step] = true;
+    }
+  }
+  for (int32 s = 0; s < graph.NumSteps(); ++s) {
+    Step &step = graph.steps[s];
+    if (!needs_floats[s] && SuitsBf16Rows(graph, step)) step.As<op::Product>()->bf16.out = true;
+  }
+  for (Step &step : graph.steps) {
+    auto *const product = step.As<op::Product>();
+    for (size_t p = 0; product != nullptr && p < step.parts.size(); ++p) {
+      ForEachRead(step.parts[p].expr, [&](const Read &read) {
+        const auto *source = graph.steps[read.step].As<op::Product>();
+        (p < product->weight_columns.size() ? product->bf16.taps : product->bf16.addend) =
+            source != nullptr && source->bf16.out;
+      });
+    }
+  }
+}
+
 }  // namespace
 
 LinearMap MapOf(const op::Product &product) { return MapOf(*product.layer); }
@@ -147,6 +196,7 @@ void PrepareProducts(Graph &graph, const LayerInputs &inputs, Nnet *spent) {
       spent_weights = 0;
     }
   }
+  ChooseBf16Rows(graph);
 }
 
 void PrepareCalls(const Graph &graph, Nnet &spent) {
