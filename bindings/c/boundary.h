@@ -46,6 +46,7 @@ void New(Handle **result, Members &&...members) {
 class Flags : public FlagSet {
  public:
   explicit Flags(const char *const *words);
+  const std::vector<std::string> &Words() const { return words_; }
   void Parse() { SetFromWords(words_); }
 
  private:

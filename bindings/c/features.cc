@@ -12,14 +12,8 @@ struct nnetkit_feature_stream {
 
 namespace {
 
-FeatureOptions ParseFeatureFlags(const char *const *words) {
-  Flags command(words);
-  FeatureFlags flags;
-  flags.Register(command);
-  // A recipe's mfcc.conf may say how to read audio files too.
-  command.Ignore({"allow-downsample", "allow-upsample", "channel", "min-duration"});
-  command.Parse();
-  return flags.Options(command);
+FeatureOptions OptionsOf(const char *const *flags) {
+  return ParseFeatureFlags(Flags(flags).Words());
 }
 
 }  // namespace
@@ -27,12 +21,12 @@ FeatureOptions ParseFeatureFlags(const char *const *words) {
 nnetkit_status nnetkit_features(const float *samples, size_t count, const char *const *flags,
                                 nnetkit_matrix *features) {
   return Status(
-      [&] { HandOut(ComputeFeatures(List(samples, count), ParseFeatureFlags(flags)), features); });
+      [&] { HandOut(ComputeFeatures(List(samples, count), OptionsOf(flags)), features); });
 }
 
 nnetkit_status nnetkit_feature_stream_new(const char *const *flags,
                                           nnetkit_feature_stream **stream) {
-  return Status([&] { New(stream, FeatureStream(ParseFeatureFlags(flags))); });
+  return Status([&] { New(stream, FeatureStream(OptionsOf(flags))); });
 }
 
 void nnetkit_feature_stream_free(nnetkit_feature_stream *stream) { delete stream; }

@@ -1,8 +1,10 @@
 #include "matrix/features/feature-flags.h"
 
+#include <algorithm>
 #include <cfloat>
 
 #include "matrix/error.h"
+#include "matrix/text.h"
 
 namespace nnetkit {
 namespace {
@@ -111,6 +113,54 @@ FeatureOptions FeatureFlags::Options(const FlagSet &flags) const {
          "vad-proportion-threshold"},
         vad_, "--vad");
   return options;
+}
+
+FeatureOptions ParseFeatureFlags(const std::vector<std::string> &words) {
+  FlagSet flags;
+  FeatureFlags features;
+  float audio_rate = 0;
+  bool allow_downsample = true, allow_upsample = true;
+  flags.AddStandardFlags();
+  features.Register(flags);
+  flags.Flag("audio-rate", audio_rate, 1, 1e7, "The rate of the samples, if it is another (Hz)");
+  flags.Flag("allow-downsample", allow_downsample, "Resample audio of a higher rate");
+  flags.Flag("allow-upsample", allow_upsample, "Resample audio of a lower rate");
+  flags.Ignore({"channel", "min-duration"});
+  const std::vector<std::string> others = flags.SetFromWords(words);
+  if (!others.empty()) Fail("expected a flag, got {}", Quoted(others[0]));
+
+  const auto typed = [&](std::string_view flag) {
+    return std::ranges::any_of(words, [&](std::string word) {
+      std::ranges::replace(word, '_', '-');
+      return word.starts_with(flag);
+    });
+  };
+  for (const char *flag : {"--channel", "--min-duration"}) {
+    if (typed(flag)) Fail("{} is for audio files, and cannot act on samples", flag);
+  }
+  for (const char *flag : {"--allow-downsample", "--allow-upsample"}) {
+    if (typed(flag) && audio_rate == 0)
+      Fail("{} needs --audio-rate, the rate of the samples", flag);
+  }
+  FeatureOptions options = features.Options(flags);
+  options.audio_rate = audio_rate;
+  const bool down = audio_rate > options.sample_frequency;
+  if (audio_rate != 0 && audio_rate != options.sample_frequency &&
+      !(down ? allow_downsample : allow_upsample)) {
+    Fail("the audio is at {} Hz and --sample-frequency is {}, but --allow-{}sample is false",
+         audio_rate, options.sample_frequency, down ? "down" : "up");
+  }
+  return options;
+}
+
+FeatureOptions ReadFeatureConfig(const std::string &path, FeatureType type) {
+  FlagSet flags;
+  FeatureFlags features;
+  features.Register(flags);
+  flags.Ignore({"allow-downsample", "allow-upsample", "channel", "min-duration"});
+  flags.Set(type == FeatureType::kMfcc ? "--type=mfcc" : "--type=fbank");
+  flags.SetFromFile(path);
+  return InContext(path, [&] { return features.Options(flags); });
 }
 
 }  // namespace nnetkit

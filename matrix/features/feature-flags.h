@@ -22,4 +22,11 @@ class FeatureFlags {
   bool kaldi_format_ = true;
 };
 
+/// The options for samples in memory, from flags such as "--audio-rate=44100" and
+/// "--config=mfcc.conf". A config file may also have the flags that say how audio files are read.
+FeatureOptions ParseFeatureFlags(const std::vector<std::string> &words);
+
+/// From a model's file such as mfcc.conf, which can set nothing but these options.
+FeatureOptions ReadFeatureConfig(const std::string &path, FeatureType type);
+
 }  // namespace nnetkit

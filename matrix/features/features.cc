@@ -6,6 +6,7 @@
 #include "matrix/error.h"
 #include "matrix/features/cmvn.h"
 #include "matrix/features/extractor.h"
+#include "matrix/features/resampler.h"
 #include "matrix/features/vad.h"
 
 namespace nnetkit {
@@ -21,23 +22,36 @@ void RefuseSpeakers(const FeatureOptions &options) {
   Fail("--cmvn=speaker needs a table of utterances, as nnet-make-feats has");
 }
 
+Resampler ResamplerFor(const FeatureOptions &options) {
+  constexpr float kHighestRate = 1e7;
+  const float rate = options.audio_rate == 0 ? options.sample_frequency : options.audio_rate;
+  if (!(rate >= 1 && rate <= kHighestRate)) {
+    Fail("the audio's rate must be from 1 to {} Hz, got {}", kHighestRate, rate);
+  }
+  return {static_cast<int32>(std::lround(rate)),
+          static_cast<int32>(std::lround(options.sample_frequency))};
+}
+
 }  // namespace
 
 Matrix ComputeFeatures(ConstVectorView samples, const FeatureOptions &options) {
   return Guarded([&] {
     RefuseSpeakers(options);
     CheckSamples(samples);
-    Vector signal(samples.begin(), samples.end());
+    FeatureExtractor extractor(options);
+    Vector signal = ResamplerFor(options).Advance(samples, true);
     Dither(options.dither, options.seed).AddTo(signal);
-    return NormalizeAndSelect(FeatureExtractor(options).Compute(signal, options.vtln_warp),
-                              options);
+    return NormalizeAndSelect(extractor.Compute(signal, options.vtln_warp), options);
   });
 }
 
 class FeatureStream::State {
  public:
   explicit State(const FeatureOptions &options)
-      : warp_(options.vtln_warp), dither_(options.dither, options.seed), extractor_(options) {
+      : warp_(options.vtln_warp),
+        dither_(options.dither, options.seed),
+        extractor_(options),
+        resampler_(ResamplerFor(options)) {
     RefuseSpeakers(options);
     if (options.vad || options.cmvn == CmvnScope::kUtterance) {
       Fail("{} needs a mean over the whole utterance, so it cannot stream",
@@ -52,8 +66,9 @@ class FeatureStream::State {
     if (finished_) Fail("the stream has finished");
     CheckSamples(samples);
     finished_ = last;
-    recent_.insert(recent_.end(), samples.begin(), samples.end());
-    dither_.AddTo(VectorView(recent_).last(samples.size()));
+    Vector signal = resampler_.Advance(samples, last);
+    dither_.AddTo(signal);
+    recent_.insert(recent_.end(), signal.begin(), signal.end());
 
     const int64 total = dropped_ + std::ssize(recent_);
     const int64 end = last ? extractor_.NumFrames(total) : extractor_.NumWholeFrames(total);
@@ -70,6 +85,7 @@ class FeatureStream::State {
   float warp_;
   Dither dither_;
   FeatureExtractor extractor_;
+  Resampler resampler_;
   std::optional<SlidingCmvn> cmvn_;
   Vector recent_;  ///< The samples after the first `dropped_`.
   int64 dropped_ = 0;

@@ -68,6 +68,8 @@ struct FeatureOptions {
   bool norm_vars = false;
   SlidingWindow cmn_window;
   std::optional<VadOptions> vad;  ///< With a value, only voiced frames are kept.
+  /// The rate of the samples, which are then resampled; 0 if it is `sample_frequency`.
+  float audio_rate = 0;
 };
 
 /// A row for each frame; none if the signal is too short.

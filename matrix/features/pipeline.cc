@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "matrix/error.h"
+#include "matrix/features/resampler.h"
 #include "matrix/features/vad.h"
 #include "matrix/features/wave.h"
 #include "matrix/io/file.h"
@@ -58,7 +59,6 @@ std::string FeaturePipeline::SpeakerOf(const std::string &key) {
 }
 
 std::string FeaturePipeline::MatchSampleRate(Utterance &utterance) const {
-  constexpr int64 kLargestUpsampling = 100;
   const auto wanted = static_cast<int32>(std::lround(options_.features.sample_frequency));
   if (utterance.sample_rate == wanted) return "";
   const bool down = utterance.sample_rate > wanted;
@@ -67,11 +67,11 @@ std::string FeaturePipeline::MatchSampleRate(Utterance &utterance) const {
         "the audio is at {} Hz but --sample-frequency is {}; change it, or give --allow-{}sample",
         utterance.sample_rate, wanted, down ? "down" : "up");
   }
-  if (wanted > kLargestUpsampling * utterance.sample_rate) {
+  if (wanted > Resampler::kLargestUpsampling * utterance.sample_rate) {
     return fmt::format("the audio is at {} Hz, too far below {} to resample", utterance.sample_rate,
                        wanted);
   }
-  utterance.samples = Resample(utterance.samples, utterance.sample_rate, wanted);
+  utterance.samples = Resampler(utterance.sample_rate, wanted).Advance(utterance.samples, true);
   return "";
 }
 

@@ -1,3 +1,5 @@
+// Decodes audio files with libsndfile, and makes up for what it leaves unchecked.
+
 #include "matrix/features/wave.h"
 
 #include <sndfile.h>
@@ -5,8 +7,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <numbers>
-#include <numeric>
+#include <mutex>
 
 #include "matrix/features/audio-headers.h"
 #include "matrix/io/raw-bytes.h"
@@ -99,39 +100,62 @@ struct Decoded {
   Matrix samples;  ///< Full scale is 1.
 };
 
-Decoded Decode(MemoryFile memory) {
-  SF_VIRTUAL_IO io{MemoryFile::Length, MemoryFile::Seek, MemoryFile::Read, nullptr,
-                   MemoryFile::Tell};
-  Decoded decoded;
-  auto &[info, samples] = decoded;
-  const std::unique_ptr<SNDFILE, int (*)(SNDFILE *)> file(
-      sf_open_virtual(&io, SFM_READ, &info, &memory), sf_close);
-  if (!file) {
-    Fail(R"(cannot read this as audio: {} A command may convert it, as in "{}" or "{}")",
-         sf_strerror(nullptr), "ffmpeg -i FILE -f wav - |", "sph2pipe -f wav FILE |");
-  }
-  // A compressed format's length is only a claim, so the matrix grows as samples are decoded.
-  samples = Matrix(0, info.channels);
-  int64 done = 0;
-  for (int64 room = memory.RealSize() / info.channels + 1; done == samples.NumRows(); room *= 2) {
-    if (done == INT32_MAX) Fail("the recording is too long: over {} samples", INT32_MAX);
-    samples.ResizeRows(static_cast<int32>(std::min<int64>(room, INT32_MAX)));
-    done += sf_readf_float(file.get(), samples.View().Row(done), samples.NumRows() - done);
-    if (sf_error(file.get()) != 0) {
-      Fail("the audio is damaged or cut short: {}", sf_strerror(file.get()));
+/// A file that libsndfile has opened.
+class SoundFile {
+ public:
+  explicit SoundFile(MemoryFile memory) : memory_(memory) {
+    SF_VIRTUAL_IO io{MemoryFile::Length, MemoryFile::Seek, MemoryFile::Read, nullptr,
+                     MemoryFile::Tell};
+    // libsndfile keeps the cause of a failed opening in one place for the whole process.
+    static std::mutex opening;
+    const std::lock_guard lock(opening);
+    file_ = sf_open_virtual(&io, SFM_READ, &info, &memory_);
+    if (file_ == nullptr) {
+      Fail(R"(cannot read this as audio: {} A command may convert it, as in "{}" or "{}")",
+           sf_strerror(nullptr), "ffmpeg -i FILE -f wav - |", "sph2pipe -f wav FILE |");
     }
   }
-  samples.ResizeRows(static_cast<int32>(done));
-  return decoded;
+  SoundFile(const SoundFile &) = delete;
+  ~SoundFile() { sf_close(file_); }
+
+  /// Fills as many of the rows as it can, with a full scale of 1, and returns their number.
+  int64 Read(MatrixView rows) {
+    const int64 count = sf_readf_float(file_, rows.data, rows.rows);
+    if (sf_error(file_) != 0) Fail("the audio is damaged or cut short: {}", sf_strerror(file_));
+    return count;
+  }
+  size_t BytesRead() const { return std::min<size_t>(memory_.position, memory_.body.size()); }
+
+  SF_INFO info{};
+
+ private:
+  MemoryFile memory_;
+  SNDFILE *file_;
+};
+
+Decoded Decode(MemoryFile memory) {
+  SoundFile file(memory);
+  // A compressed format's length is only a claim, so the matrix grows as samples are decoded.
+  Matrix samples(0, file.info.channels);
+  int32 done = 0;
+  for (int64 room = memory.RealSize() / samples.NumCols() + 1; done == samples.NumRows();
+       room *= 2) {
+    if (done == INT32_MAX) Fail("the recording is too long: over {} samples", INT32_MAX);
+    samples.ResizeRows(static_cast<int32>(std::min<int64>(room, INT32_MAX)));
+    done += static_cast<int32>(file.Read(samples.View().RowRange(done, samples.NumRows() - done)));
+  }
+  samples.ResizeRows(done);
+  return {file.info, std::move(samples)};
 }
 
 /// libsndfile stops where an MP3's length tag says or, without one, where the first frame's rate
 /// and the size of the file suggest. No rate is 64 times another, so with the size exaggerated that
-/// much, and no tag, it reads to the end.
-Decoded DecodeAllMp3Frames(std::string_view bytes, const std::optional<Mp3LengthTag> &tag) {
+/// much, and no tag, it reads to the end. The result refers to `header`.
+MemoryFile AllMp3Frames(std::string_view bytes, const std::optional<Mp3LengthTag> &tag,
+                        std::string &header) {
   constexpr sf_count_t kExaggeration = 64;
-  const std::string header = tag ? std::string(bytes.substr(0, tag->position)) + '\0' : "";
-  return Decode({header, bytes.substr(header.size()), kExaggeration});
+  header = tag ? std::string(bytes.substr(0, tag->position)) + '\0' : "";
+  return {header, bytes.substr(header.size()), kExaggeration};
 }
 
 /// Decodes one file to its true end, and notes in `extent` if it is cut short.
@@ -145,7 +169,8 @@ Decoded DecodeFile(std::string_view bytes, AudioExtent &extent) {
     const std::optional<Mp3LengthTag> tag = FindMp3LengthTag(bytes);
     if (tag) extent.promised_samples = claimed;
     if (tag ? tag->more_follows : decoded.samples.NumRows() == claimed) {
-      Decoded all = DecodeAllMp3Frames(bytes, tag);
+      std::string header;
+      Decoded all = Decode(AllMp3Frames(bytes, tag, header));
       if (!tag || all.samples.NumRows() > claimed + kCodecPadding) decoded = std::move(all);
     }
   }
@@ -215,33 +240,47 @@ void ReadValue(Input &input, Wave &wave) {
   ScaleToIntegerRange(wave.samples, input.Name());
 }
 
-Vector Resample(ConstVectorView signal, int32 from_rate, int32 to_rate) {
-  using std::numbers::pi;
-  constexpr double kZeroCrossings = 6;
-  // Times are in input samples. Output i + phases lies a whole number of them after output i, so
-  // the two share their weights.
-  const int64 phases = to_rate / std::gcd(from_rate, to_rate);
-  const int64 period = from_rate / std::gcd(from_rate, to_rate);
-  const double cutoff = 0.99 * 0.5 * std::min(from_rate, to_rate) / from_rate;
-  const double reach = kZeroCrossings / (2 * cutoff);
+bool DecodeInBlocks(std::string_view bytes, const std::string &name, const AudioBlockUser &use) {
+  constexpr int32 kBlockSamples = 1 << 17;
+  const size_t total = bytes.size();
+  int32 rate = 0;
+  do {
+    const AudioExtent extent = MeasureAudio(bytes);
+    if (!extent.shortfall.empty()) Fail("the audio is cut short: {}", extent.shortfall);
+    const std::string_view file = bytes.substr(0, extent.size);
+    std::optional<SoundFile> sound;
+    sound.emplace(MemoryFile{extent.header, file.substr(extent.replaced)});
+    const int container = sound->info.format & SF_FORMAT_TYPEMASK;
+    const int coding = sound->info.format & SF_FORMAT_SUBMASK;
+    const bool floats = coding == SF_FORMAT_FLOAT || coding == SF_FORMAT_DOUBLE;
+    if (floats && rate == 0) return false;
+    if (floats || (rate != 0 && rate != sound->info.samplerate)) {
+      Fail("it joins recordings that differ in their rate or their coding");
+    }
+    rate = sound->info.samplerate;
 
-  Vector result(DivideUp(std::ssize(signal) * phases, period)), weights;
-  for (int64 phase = 0; phase < std::min(phases, std::ssize(result)); ++phase) {
-    const double time = static_cast<double>(phase * period) / static_cast<double>(phases);
-    auto first = static_cast<int64>(std::ceil(time - reach));
-    weights.clear();
-    for (double t = static_cast<double>(first) - time; t < reach; t += 1) {
-      const double sinc =
-          std::abs(t) < 1e-9 ? 2 * cutoff : std::sin(2 * pi * cutoff * t) / (pi * t);
-      weights.push_back(static_cast<float>(sinc * 0.5 * (1 + std::cos(pi * t / reach))));
+    int64 promised = extent.promised_samples.value_or(0);
+    if (container == SF_FORMAT_FLAC && sound->info.frames != SF_COUNT_MAX)
+      promised = sound->info.frames;
+    std::string mp3_header;
+    if (container == SF_FORMAT_MPEG) {
+      const std::optional<Mp3LengthTag> tag = FindMp3LengthTag(file);
+      if (tag) promised = sound->info.frames;
+      if (!tag || tag->more_follows) sound.emplace(AllMp3Frames(file, tag, mp3_header));
     }
-    for (int64 i = phase; i < std::ssize(result); i += phases, first += period) {
-      const int64 end = std::min(first + std::ssize(weights), std::ssize(signal));
-      for (int64 s = std::max<int64>(first, 0); s < end; ++s)
-        result[i] += weights[s - first] * signal[s];
+    if (!extent.repair.empty()) Warn("{}: {}", name, extent.repair);
+
+    Matrix block(DivideUp(kBlockSamples, sound->info.channels), sound->info.channels);
+    int64 done = 0;
+    while (const auto count = static_cast<int32>(sound->Read(block))) {
+      done += count;
+      for (float &sample : std::span(block.View().data, block.View().Size())) sample *= kFullScale;
+      use(rate, block.View().RowRange(0, count), total - bytes.size() + sound->BytesRead());
     }
-  }
-  return result;
+    if (done < promised) Fail("the audio is cut short: it has {} of {} samples", done, promised);
+    bytes.remove_prefix(extent.size);
+  } while (!bytes.empty());
+  return true;
 }
 
 template class RandomAccessReader<Wave>;

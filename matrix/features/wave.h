@@ -1,5 +1,7 @@
 #pragma once
 
+// Audio files, as samples.
+
 #include "matrix/io/input.h"
 #include "matrix/matrix.h"
 
@@ -16,7 +18,11 @@ struct Wave {
 /// A file is read to its true end, and refused if it holds less than it promises.
 void ReadValue(Input &input, Wave &wave);
 
-/// Band-limited interpolation, with a Hann-windowed sinc of six zero crossings a side.
-Vector Resample(ConstVectorView signal, int32 from_rate, int32 to_rate);
+/// Takes samples as in Wave, and how many of the file's bytes have been read.
+using AudioBlockUser = std::function<void(int32 rate, ConstMatrixView samples, size_t bytes_read)>;
+
+/// Decodes the bytes of a file in constant memory. Returns false, having used none, if its samples
+/// are floats, whose range only the whole file tells. `name` is for warnings.
+bool DecodeInBlocks(std::string_view bytes, const std::string &name, const AudioBlockUser &use);
 
 }  // namespace nnetkit
