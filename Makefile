@@ -11,7 +11,8 @@ endif
 # These and what they include are installed.
 PUBLIC_HEADERS := matrix/matrix.h matrix/exception.h matrix/log.h matrix/io/table.h \
   cudamatrix/device.h cudamatrix/kernels.h nnet/component-impl.h nnet/config-line.h \
-  nnet/model-weights.h nnet/prepared-model.h $(if $(HAVE_AUDIO),matrix/features/features.h)
+  nnet/model-weights.h nnet/prepared-model.h $(if $(HAVE_AUDIO),matrix/features/features.h \
+  speech/recognizer.h speech/aligner.h)
 
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
@@ -31,7 +32,7 @@ under = $(filter $(addsuffix /%,$(1)),$(ALL_SOURCES))
 # A part needs a further library, so its tools are in a program of their own, nnetkit-PROGRAM.
 PARTS := AUDIO MPI ONNX
 AUDIO_PROGRAM := audio
-AUDIO_TOOLS := make-feats
+AUDIO_TOOLS := make-feats recognize align extract-ivectors
 AUDIO_FOLDERS := matrix/features speech
 MPI_PROGRAM := train-mpi
 MPI_TOOLS := train-mpi
@@ -40,7 +41,7 @@ ONNX_PROGRAM := export-onnx
 ONNX_TOOLS := export-onnx
 ONNX_FOLDERS := nnet/onnx
 FOUND_PARTS := $(foreach p,$(PARTS),$(if $(HAVE_$(p)),$(p)))
-part_tools = $(wildcard bin/nnetkit-$($(1)_PROGRAM).cc) $($(1)_TOOLS:%=bin/nnet-%.cc)
+part_tools = $(wildcard bin/nnetkit-$($(1)_PROGRAM).cc bin/$($(1)_PROGRAM)/*.cc) $($(1)_TOOLS:%=bin/nnet-%.cc)
 part_code = $(call under,$($(1)_FOLDERS))
 part_tests = $(call under,$($(1)_FOLDERS:%=tests/%))
 part_sources = $(call part_tools,$(1)) $(call part_code,$(1)) $(call part_tests,$(1))
@@ -55,7 +56,7 @@ SOURCES := $(filter-out $(PART_SOURCES) $(UNUSED_BACK_END),$(ALL_SOURCES))
 LIBRARY_SOURCES := $(filter matrix/% cudamatrix/% nnet/%,$(SOURCES))
 LIBRARY_AUDIO_SOURCES := $(if $(HAVE_AUDIO),$(call part_code,AUDIO))
 TOOL_SOURCES := $(filter bin/nnet-%,$(SOURCES))
-PLUMBING_SOURCES := $(filter-out bin/nnet%,$(call under,bin))
+PLUMBING_SOURCES := $(filter-out bin/nnet%,$(filter bin/%,$(SOURCES)))
 OWN_BLAS_SOURCE := bindings/c/own-blas.cc
 C_SOURCES := $(filter-out $(OWN_BLAS_SOURCE),$(call under,bindings/c))
 BENCH_SOURCES := $(call under,tests/bench)
@@ -89,7 +90,7 @@ TOOL_LINKS := $(TOOL_SOURCES:%.cc=$(BUILD)/%) $(addprefix $(BUILD)/bin/nnet-,com
 PART_LINKS := $(foreach p,$(FOUND_PARTS),$($(p)_TOOLS:%=$(BUILD)/bin/nnet-%))
 
 include bin/kaldi/names.mk
-KALDI_LINKS := $(TWINS:%=$(BUILD)/libexec/nnetkit/nnet3-%)
+KALDI_LINKS := $(KALDI_NAMES:%=$(BUILD)/libexec/nnetkit/%)
 
 all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS) $(KALDI_LINKS) $(SHARED_LINKS) \
   $(BUILD)/compile_commands.json

@@ -8,7 +8,10 @@
 int main(int argc, char **argv) {
   using namespace nnetkit;
   const std::map<std::string, void (*)(CommandLine &)> tools = {
+      {"nnet-align", NnetAlign},
+      {"nnet-extract-ivectors", NnetExtractIvectors},
       {"nnet-make-feats", NnetMakeFeats},
+      {"nnet-recognize", NnetRecognize},
   };
   const std::string path = argv[0];
   const auto tool = tools.find(path.substr(path.rfind('/') + 1));

@@ -18,6 +18,8 @@ struct Tool {
 };
 
 constexpr auto kTools = std::to_array<Tool>({
+    {"recognize", nullptr, "turn speech into words, with a model's folder", "audio"},
+    {"align", nullptr, "find the times of a transcript's words and phones", "audio"},
     {"init", NnetInit, "make a model from an xconfig or a config"},
     {"info", NnetInfo, "describe or draw a model"},
     {"copy", NnetCopy, "convert or edit a model"},
@@ -42,6 +44,7 @@ constexpr auto kTools = std::to_array<Tool>({
     {"align-compiled", NnetAlignCompiled, "align, with Kaldi's search"},
     {"copy-feats", NnetCopyFeats, "copy, convert or compress features"},
     {"make-feats", nullptr, "compute filterbank or MFCC features from audio", "audio"},
+    {"extract-ivectors", nullptr, "compute online i-vectors from features", "audio"},
     {"train-mpi", nullptr, "train on several processes, under mpirun", "train-mpi"},
     {"export-onnx", nullptr, "write a model as ONNX", "export-onnx"},
 });
@@ -59,6 +62,7 @@ std::string Overview() {
 }
 
 const Tool *FindTool(std::string_view name) {
+  if (name == kKaldiIvectorTool) name = "extract-ivectors";
   if (name.starts_with(kPrefix)) name.remove_prefix(kPrefix.size());
   if (name.starts_with(kKaldiPrefix)) name.remove_prefix(kKaldiPrefix.size());
   const auto *tool = std::ranges::find(kTools, name, &Tool::name);

@@ -71,8 +71,9 @@ void Progress::Draw() {
   last_drawn_ = Seconds();
   const int64 seen = done_ + skipped_;
   std::string line = label_.empty() ? "" : label_ + " ";
-  if (total_ && *total_ > 0 && seen > 0) {
-    const double share = std::min(static_cast<double>(seen) / static_cast<double>(*total_), 1.0);
+  if (total_ && *total_ > 0 && (seen > 0 || share_ > 0)) {
+    const double share =
+        std::clamp(static_cast<double>(seen) / static_cast<double>(*total_), share_, 1.0);
     const auto left = static_cast<int64>(last_drawn_ * (1 - share) / share);
     line += fmt::format("[{:.<{}}] {}/{}, {}:{:02} left",
                         std::string(static_cast<size_t>(share * kBarWidth), '#'), kBarWidth, seen,

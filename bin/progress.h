@@ -22,6 +22,8 @@ class Progress {
   ~Progress();
 
   void Add(int64 frames, int64 utterances = 1);
+  /// How much of the only utterance is done, for the bar.
+  void SetShare(double share) { share_ = share; }
   /// Warns that an utterance is left out, and counts it.
   void Skip(std::string_view key, std::string_view reason);
 
@@ -42,6 +44,7 @@ class Progress {
   int64 done_ = 0;
   int64 skipped_ = 0;
   int64 frames_ = 0;
+  double share_ = 0;
 
   LogHandler outer_handler_;  ///< Set only on a terminal.
   std::mutex screen_mutex_;

@@ -30,6 +30,9 @@ void NnetXvectorCompute(CommandLine &command);
 
 // These need the audio libraries, so they are listed in bin/nnetkit-audio.cc too, and in the
 // Makefile's AUDIO_TOOLS.
+void NnetAlign(CommandLine &command);
+void NnetExtractIvectors(CommandLine &command);
 void NnetMakeFeats(CommandLine &command);
+void NnetRecognize(CommandLine &command);
 
 }  // namespace nnetkit

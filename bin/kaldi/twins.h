@@ -12,6 +12,8 @@
 namespace nnetkit {
 
 inline constexpr std::string_view kKaldiPrefix = "nnet3-";
+/// The one twin whose name is not like ours.
+inline constexpr std::string_view kKaldiIvectorTool = "ivector-extract-online2";
 
 inline bool HasKaldiName(const CommandLine &command) {
   return command.Tool().starts_with(kKaldiPrefix);
