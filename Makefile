@@ -52,7 +52,6 @@ CUDA_SOURCES := $(filter-out $(NO_CUDA),$(call under,cudamatrix/cuda))
 UNUSED_BACK_END := $(if $(HAVE_CUDA),$(NO_CUDA),$(CUDA_SOURCES) $(call under,tests/stand-in))
 SOURCES := $(filter-out $(PART_SOURCES) $(UNUSED_BACK_END),$(ALL_SOURCES))
 
-# The audio comes last, so that no program takes it in, and needs its libraries, for a template.
 LIBRARY_SOURCES := $(filter matrix/% cudamatrix/% nnet/%,$(SOURCES))
 LIBRARY_AUDIO_SOURCES := $(if $(HAVE_AUDIO),$(call part_code,AUDIO))
 TOOL_SOURCES := $(filter bin/nnet-%,$(SOURCES))
@@ -78,6 +77,11 @@ unit_of = $(if $(filter $(UNBATCHED),$(1)),$(1),$(dir $(1))$(call kind_of,$(1)).
 objects = $(sort $(foreach s,$(1),$(BUILD)/obj/$(call unit_of,$(s)).o))
 
 LIBRARY := $(BUILD)/lib/libnnetkit.a
+# The library without audio, for the programs that must not take it in for the sake of a template.
+CORE := $(BUILD)/obj/core.a
+# In a folder of its own, so that it replaces Vosk's only for a program that is pointed there.
+VOSK_FOLDER := libexec/nnetkit-vosk
+VOSK_LIBRARY := $(if $(HAVE_AUDIO),$(BUILD)/$(VOSK_FOLDER)/libvosk.so)
 # The C interface has the features in it, so it needs their libraries.
 SONAME := libnnetkit.so.0
 SHARED_LIBRARY := $(BUILD)/lib/libnnetkit.so.$(VERSION)
@@ -92,7 +96,7 @@ PART_LINKS := $(foreach p,$(FOUND_PARTS),$($(p)_TOOLS:%=$(BUILD)/bin/nnet-%))
 include bin/kaldi/names.mk
 KALDI_LINKS := $(KALDI_NAMES:%=$(BUILD)/libexec/nnetkit/%)
 
-all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS) $(KALDI_LINKS) $(SHARED_LINKS) \
+all: $(LIBRARY) $(PROGRAMS) $(TOOL_LINKS) $(PART_LINKS) $(KALDI_LINKS) $(SHARED_LINKS) $(VOSK_LIBRARY) \
   $(BUILD)/compile_commands.json
 
 # ---- Compiling and linking ----
@@ -132,24 +136,30 @@ $(BATCHES:.cc=.o): $(BUILD)/obj/%.batch.o: $(BUILD)/obj/%.batch.cc $(BUILD)/conf
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/config.mk
 	$(call announce,NVCC,$<) $(NVCC) -I. $(NVCCFLAGS) -MMD -MP -MF $(@:.o=.d) -c $< -o $@
 
-$(LIBRARY) $(PLUMBING) $(TEST_SUPPORT): $(BUILD)/choices.mk
+$(LIBRARY) $(CORE) $(PLUMBING) $(TEST_SUPPORT): $(BUILD)/choices.mk
+$(CORE): $(call objects,$(LIBRARY_SOURCES))
 $(LIBRARY): $(call objects,$(LIBRARY_SOURCES)) $(call objects,$(LIBRARY_AUDIO_SOURCES))
 $(PLUMBING): $(call objects,$(PLUMBING_SOURCES))
 $(TEST_SUPPORT): $(call objects,$(TEST_SUPPORT_SOURCES))
-$(LIBRARY) $(PLUMBING) $(TEST_SUPPORT):
+$(LIBRARY) $(CORE) $(PLUMBING) $(TEST_SUPPORT):
 	$(call announce,AR  ,$@) rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
 
-$(BUILD)/bin/nnetkit: $(call objects,bin/nnetkit.cc $(TOOL_SOURCES)) $(PLUMBING) $(LIBRARY)
+$(BUILD)/bin/nnetkit: $(call objects,bin/nnetkit.cc $(TOOL_SOURCES)) $(PLUMBING) $(CORE)
 	$(call link)
 
 # We set OpenBLAS to one thread. A copy of our own leaves that of the host program, or NumPy, alone.
 OWN_BLAS = $(wildcard $(shell $(CXX) -print-file-name=libopenblas.a))
-SHARED_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script,bindings/c/exports.map,--as-needed,-z,nodelete \
+SHARED_LDFLAGS = -shared -Wl,-soname,$(1),--version-script,$(filter %.map,$^),--as-needed,-z,nodelete \
   $(if $(OWN_BLAS),$(OWN_BLAS) $(call objects,$(OWN_BLAS_SOURCE)) -l:libgfortran.so.5) $(AUDIO_LIBS)
 
 $(SHARED_LIBRARY): $(call objects,$(C_SOURCES)) $(LIBRARY) \
   bindings/c/exports.map | $(call objects,$(OWN_BLAS_SOURCE))
-	$(call link,$(SHARED_LDFLAGS))
+	$(call link,$(call SHARED_LDFLAGS,$(SONAME)))
+
+$(call objects,$(call under,bindings/vosk)): CXXFLAGS += $(AUDIO_CFLAGS)
+$(BUILD)/$(VOSK_FOLDER)/libvosk.so: $(call objects,$(call under,bindings/vosk)) $(LIBRARY) \
+  bindings/vosk/exports.map | $(call objects,$(OWN_BLAS_SOURCE))
+	$(call link,$(call SHARED_LDFLAGS,libvosk.so))
 
 $(SHARED_LINKS): | $(SHARED_LIBRARY)
 	@ln -sf $(notdir $(SHARED_LIBRARY)) $@
@@ -157,7 +167,7 @@ $(SHARED_LINKS): | $(SHARED_LIBRARY)
 define part_rules
 $(call objects,$(call part_sources,$(1))): CXXFLAGS += $($(1)_CFLAGS)
 $(BUILD)/bin/nnetkit-$($(1)_PROGRAM): $(call objects,$(call part_tools,$(1)) $(call part_code,$(1))) \
-  $(PLUMBING) $(LIBRARY)
+  $(PLUMBING) $(CORE)
 	$$(call link,$($(1)_LIBS))
 $($(1)_TOOLS:%=$(BUILD)/bin/nnet-%): $(BUILD)/bin/nnetkit-$($(1)_PROGRAM)
 	@ln -sf $$(<F) $$@
@@ -188,7 +198,7 @@ $(BUILD)/tests/unit: $(call objects,$(TEST_SOURCES)) $(TEST_SUPPORT) $(PLUMBING)
 
 BENCH_OBJECTS := $(call objects,$(BENCH_SOURCES) tests/scratch.cc \
   tests/nnet/networks.cc tests/nnet/component-runner.cc)
-$(BUILD)/tests/bench: $(BENCH_OBJECTS) $(PLUMBING) $(LIBRARY)
+$(BUILD)/tests/bench: $(BENCH_OBJECTS) $(PLUMBING) $(CORE)
 	$(call link)
 
 # The same programs on a test double of the CUDA runtime and cuBLAS, in a tree like $(BUILD)'s.
@@ -204,10 +214,10 @@ stand-in: all $(STAND_IN)/bin/nnetkit
 	@for program in $(PART_PROGRAMS); do ln -sf ../../bin/$$program $(STAND_IN)/bin; done
 
 $(STAND_IN)/bin/nnetkit: $(call objects,bin/nnetkit.cc $(TOOL_SOURCES))
-$(STAND_IN)/tests/unit: $(call objects,$(TEST_SOURCES)) $(TEST_SUPPORT)
+$(STAND_IN)/tests/unit: $(call objects,$(TEST_SOURCES) $(LIBRARY_AUDIO_SOURCES)) $(TEST_SUPPORT)
 $(STAND_IN)/tests/bench: $(BENCH_OBJECTS)
-$(addprefix $(STAND_IN)/,bin/nnetkit tests/unit tests/bench): $(STAND_IN_OBJECTS) $(PLUMBING) $(LIBRARY)
-	$(call link,$(PLUMBING) $(LIBRARY) $(STAND_IN_LDFLAGS) $(if $(filter %/unit,$@), \
+$(addprefix $(STAND_IN)/,bin/nnetkit tests/unit tests/bench): $(STAND_IN_OBJECTS) $(PLUMBING) $(CORE)
+	$(call link,$(PLUMBING) $(CORE) $(STAND_IN_LDFLAGS) $(if $(filter %/unit,$@), \
 	  $(CATCH_LIBS) $(foreach p,$(FOUND_PARTS),$($(p)_LIBS))))
 
 test: all $(if $(HAVE_CATCH),$(BUILD)/tests/unit) $(if $(HAVE_AUDIO),python) \
@@ -218,7 +228,7 @@ test: all $(if $(HAVE_CATCH),$(BUILD)/tests/unit) $(if $(HAVE_AUDIO),python) \
 # Fuzzing has a build of its own, in $(BUILD)/fuzz. tests/fuzz/sandbox.cc has the wrappers.
 FUZZ_CXX := clang++-19
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= archive audio checkpoint config descriptor example fst model specifier \
+FUZZ_TARGETS ?= archive audio checkpoint config descriptor example fst model specifier speech \
   transition-model xconfig
 FUZZ_LDFLAGS := -fsanitize=fuzzer \
   -Wl,--wrap=open,--wrap=posix_spawn,--wrap=mmap,--wrap=realloc,--wrap=_Znwm
@@ -316,6 +326,7 @@ ifdef HAVE_AUDIO
 	@install -m 644 -t "$(ROOT)/lib" $(SHARED_LIBRARY) && cp -Pf $(SHARED_LINKS) "$(ROOT)/lib"
 	@install -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/lib/nnetkit-c.pc
 	@install -D -m 644 -t "$(ROOT)/include" bindings/c/nnetkit.h
+	@install -D -m 644 -t "$(ROOT)/$(VOSK_FOLDER)" $(VOSK_LIBRARY) bindings/vosk/vosk_api.h
 endif
 	@set -e; for header in $(INSTALLED_HEADERS); do \
 	  sed 's|^#include "|&nnetkit/|' $$header >$(BUILD)/lib/header; \
@@ -335,11 +346,12 @@ endif
 PACKAGE := $(BUILD)/python/nnetkit
 PACKAGE_PROGRAMS := $(filter-out %-mpi,$(PROGRAMS))
 
-python: $(if $(HAVE_AUDIO),$(SHARED_LIBRARY) $(PACKAGE_PROGRAMS))
-	$(if $(HAVE_AUDIO),,$(error The Python package needs libsndfile1-dev and libkissfft-dev))
+python: $(if $(HAVE_AUDIO),$(SHARED_LIBRARY) $(VOSK_LIBRARY) $(PACKAGE_PROGRAMS))
+	$(if $(HAVE_AUDIO),,$(error The Python package needs libsndfile1-dev, libkissfft-dev and nlohmann-json3-dev))
 	@rm -rf $(PACKAGE) && mkdir -p $(PACKAGE)/bin $(PACKAGE)/libexec/nnetkit
 	@cp bindings/python/nnetkit/*.py bindings/python/nnetkit/py.typed $(PACKAGE)
 	@cp $(SHARED_LIBRARY) $(PACKAGE)/$(SONAME) && cp $(PACKAGE_PROGRAMS) $(PACKAGE)/bin
+	@install -D -m 644 -t $(PACKAGE)/$(VOSK_FOLDER) $(VOSK_LIBRARY) bindings/vosk/vosk_api.h
 	@for name in $(notdir $(KALDI_LINKS)); do \
 	  install bindings/python/kaldi-name.sh $(PACKAGE)/libexec/nnetkit/$$name; \
 	done

@@ -58,7 +58,8 @@ std::string Overview() {
   for (const Tool &tool : kTools) text += fmt::format("  {:<24}{}\n", tool.name, tool.summary);
   return text +
          "\nnnetkit kaldi-path prints a folder that runs Kaldi's scripts on these tools, if it is "
-         "first on PATH.\n";
+         "first on PATH.\nnnetkit vosk-path prints a folder whose libvosk.so runs Vosk's programs "
+         "on nnetkit.\n";
 }
 
 const Tool *FindTool(std::string_view name) {
@@ -82,8 +83,9 @@ void Explain(std::string_view word) {
   if (word == "--version") return Print(fmt::format("nnetkit {}\n", Version()));
   if (word == "--help" || word == "-h" || word == "help") return Print(Overview());
   if (word == "kaldi-path") return Print(KaldiNamesFolder().string() + '\n');
+  if (word == "vosk-path") return Print(KaldiNamesFolder().string() + "-vosk\n");
   if (word.empty()) Fail("name a tool; nnetkit --help lists them");
-  std::vector<std::string> names = {"kaldi-path"};
+  std::vector<std::string> names = {"kaldi-path", "vosk-path"};
   for (const Tool &tool : kTools) names.emplace_back(tool.name);
   Fail("unknown tool {}{}", Quoted(word), DidYouMean(word, names));
 }

@@ -93,7 +93,8 @@ typedef struct {
 nnetkit_status nnetkit_streams_accept(size_t count, const nnetkit_piece *pieces,
                                       nnetkit_matrix *outputs);
 
-/* ---- Features: the flags are nnet-make-feats's, and samples run from -32768 to 32767 ---- */
+/* ---- Features: the flags are nnet-make-feats's, and samples run from -32768 to 32767 ----
+ * With --audio-rate, they are resampled from that rate. */
 
 nnetkit_status nnetkit_features(const float *samples, size_t count, const char *const *flags,
                                 nnetkit_matrix *features);
@@ -107,6 +108,55 @@ nnetkit_status nnetkit_feature_stream_accept(nnetkit_feature_stream *stream, con
                                              size_t count, nnetkit_matrix *features);
 nnetkit_status nnetkit_feature_stream_finish(nnetkit_feature_stream *stream,
                                              nnetkit_matrix *features);
+
+/* ---- Speech: from audio to words, with a model's folder ---- */
+
+/* Takes a block of one channel's samples. If it returns nonzero, the reading fails. */
+typedef int (*nnetkit_audio_user)(void *context, float rate, const float *samples, size_t count);
+
+/* These pass an audio file to `use` in blocks, of which there is at least one. The flags are
+ * --channel and --raw-rate. */
+nnetkit_status nnetkit_audio_read(const char *rxfilename, const char *const *flags,
+                                  nnetkit_audio_user use, void *context);
+nnetkit_status nnetkit_audio_from_bytes(const void *bytes, size_t size, const char *const *flags,
+                                        nnetkit_audio_user use, void *context);
+
+typedef struct nnetkit_speech_model nnetkit_speech_model;
+
+/* The flags are those of nnet-recognize that concern the model, such as --beam and --extra-words.
+ */
+nnetkit_status nnetkit_speech_model_read(const char *folder, const char *const *flags,
+                                         nnetkit_speech_model **model);
+void nnetkit_speech_model_free(nnetkit_speech_model *model);
+nnetkit_status nnetkit_speech_model_rate(const nnetkit_speech_model *model, float *rate);
+/* Two results: the features that the network takes, and an i-vector for each period. */
+nnetkit_status nnetkit_speech_model_input(const nnetkit_speech_model *model, const float *samples,
+                                          size_t count, float rate, int32_t ivector_period,
+                                          nnetkit_matrix *results);
+
+typedef struct nnetkit_recognizer nnetkit_recognizer;
+
+/* `phrases` is NULL, or a grammar that ends in NULL. The flags are --strict-grammar and
+ * --alternatives. A recogniser keeps its model alive, as does an aligner. */
+nnetkit_status nnetkit_recognizer_new(const nnetkit_speech_model *model, float rate,
+                                      const char *const *phrases, const char *const *flags,
+                                      nnetkit_recognizer **recognizer);
+void nnetkit_recognizer_free(nnetkit_recognizer *recognizer);
+/* These give the utterances that have ended, the one so far, and those that remain. `json` is as
+ * nnet-recognize prints it, and lasts until the next call. */
+nnetkit_status nnetkit_recognizer_accept(nnetkit_recognizer *recognizer, const float *samples,
+                                         size_t count, const char **json);
+nnetkit_status nnetkit_recognizer_partial(nnetkit_recognizer *recognizer, const char **json);
+nnetkit_status nnetkit_recognizer_finish(nnetkit_recognizer *recognizer, const char **json);
+
+typedef struct nnetkit_aligner nnetkit_aligner;
+
+nnetkit_status nnetkit_aligner_new(const nnetkit_speech_model *model, const char *transcript,
+                                   float rate, nnetkit_aligner **aligner);
+void nnetkit_aligner_free(nnetkit_aligner *aligner);
+nnetkit_status nnetkit_aligner_accept(nnetkit_aligner *aligner, const float *samples, size_t count);
+/* `json` is as nnet-align --phones prints it, and lasts as long as the aligner. */
+nnetkit_status nnetkit_aligner_finish(nnetkit_aligner *aligner, const char **json);
 
 /* ---- Tables of matrices or vectors. A vector is one row ---- */
 

@@ -93,13 +93,13 @@ class ExtensionBuilder {
     const auto [known, is_new] = numbers_.try_emplace({-1, 0, phone, forward}, NextState());
     if (!is_new) return known->second;
     const int32 state = AddState({}, forward);
-    for (const int32 alike : {phone, WithPosition(phone, PhonePosition::kEnd, phones_),
-                              WithPosition(phone, PhonePosition::kSingleton, phones_), silence_}) {
-      if (survey_.word_ends[alike] < 0) continue;
-      extension_.states[state - first_state_].arcs.push_back({.next = survey_.word_ends[alike]});
-      return state;
+    int32 next = survey_.start;
+    for (const int32 alike : {WithPosition(phone, PhonePosition::kEnd, phones_),
+                              WithPosition(phone, PhonePosition::kSingleton, phones_), phone}) {
+      if (survey_.word_ends.contains(alike)) next = survey_.word_ends.at(alike);
     }
-    Fail("the graph has neither silence nor a word that ends in the phone {}", phone);
+    extension_.states[state - first_state_].arcs.push_back({.next = next});
+    return state;
   }
 
   int32 NextState() const { return first_state_ + static_cast<int32>(extension_.states.size()); }

@@ -26,7 +26,7 @@ const Transition &TransitionOf(const FstArc &arc, const Lexicon &lexicon,
 LexiconSurvey SurveyLexicon(const Lexicon &lexicon, const Transitions &transitions,
                             const Phones &phones) {
   const LexiconGraph &graph = lexicon.graph;
-  LexiconSurvey survey = {.word_ends = std::vector<int32>(phones.size(), -1)};
+  LexiconSurvey survey = {.start = graph.Fst().Start()};
   std::vector<std::vector<int32>> forwards(phones.size());  // By left phone, and then by phone.
   std::vector<bool> seen(graph.Fst().NumStates());
   std::vector<std::pair<int32, int32>> waiting = {{graph.Fst().Start(), 0}};
@@ -45,9 +45,11 @@ LexiconSurvey SurveyLexicon(const Lexicon &lexicon, const Transitions &transitio
         const int32 earlier = std::exchange(forwards[left][phone], arc.input);
         survey.wider_contexts |= earlier != 0 && earlier != arc.input;
         begins_words |= phones[phone].BeginsWord();
-        const bool ends =
-            phones[phone].EndsWord() || phones[phone].position == PhonePosition::kNonword;
-        if (ends && next_is_open && survey.word_ends[phone] < 0) survey.word_ends[phone] = arc.next;
+      }
+      // A word is over at its last phone or at its label, whichever comes later.
+      const int32 latest = phone != 0 ? phone : left;
+      if (next_is_open && (phone != 0 || !graph.IsOpen(state)) && phones[latest].EndsWord()) {
+        survey.word_ends.try_emplace(latest, arc.next);
       }
       if (seen[arc.next]) continue;
       seen[arc.next] = true;

@@ -15,8 +15,9 @@ struct LexiconSurvey {
   bool wider_contexts = false;
   /// The states where words begin, each with the phone before it.
   std::vector<std::pair<int32, int32>> word_starts;
-  /// By phone: a state where it has ended a word or a silence, or -1.
-  std::vector<int32> word_ends;
+  /// By phone: a state where it has just ended a word.
+  std::map<int32, int32> word_ends;
+  int32 start = 0;
 };
 
 /// Visits each state once.

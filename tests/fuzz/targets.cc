@@ -183,6 +183,7 @@ constexpr Target kTargets[] = {
     {"descriptor", FuzzDescriptor, DescriptorSeeds},
     {"model", FuzzModel, ModelSeeds},
     {"specifier", FuzzSpecifier, SpecifierSeeds},
+    {"speech", FuzzSpeech, SpeechSeeds},
     {"xconfig", FuzzXconfig, XconfigSeeds},
     {"example", FuzzExample, ExampleSeeds},
     {"fst", FuzzFst, FstSeeds},

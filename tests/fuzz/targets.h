@@ -23,6 +23,7 @@ std::span<const Target> Targets();
 void FuzzAudio(const std::string &bytes);
 void FuzzExample(const std::string &bytes);
 void FuzzFst(const std::string &bytes);
+void FuzzSpeech(const std::string &bytes);
 void FuzzTransitionModel(const std::string &bytes);
 
 // The starting inputs, and what they refer to.
@@ -36,6 +37,7 @@ Seeds ExampleSeeds();
 Seeds FstSeeds();
 Seeds ModelSeeds();
 Seeds SpecifierSeeds();
+Seeds SpeechSeeds();
 Seeds TransitionModelSeeds();
 Seeds XconfigSeeds();
 

@@ -53,7 +53,7 @@ def test_a_forked_worker_uses_its_parents_model_and_spares_its_writer():
     assert worker.exitcode == 0
     assert [key for key, _ in nnetkit.read_table("ark:a.ark")] == ["a"]
     with pytest.raises(nnetkit.Error, match="cannot be pickled"):
-        pickle.dumps(model)
+        pickle.dumps(model.stream())
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

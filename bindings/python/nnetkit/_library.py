@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import c_char_p, c_int, c_int32, c_size_t, c_void_p
 from pathlib import Path
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 from urllib.parse import quote_from_bytes
 
 import numpy as np
@@ -67,6 +67,24 @@ class _Signals:
 _signals = _Signals()
 
 
+def _in_keywords(message: str, arguments: Sequence[object]) -> str:
+    """A message about a flag that was given as a keyword speaks of keywords."""
+    given = {k.replace("_", "-"): k for a in arguments for k in getattr(a, "keywords", ())}
+    about = re.match(r'(?:unknown flag ")?--([\w.-]+)', message)
+    if about is None or about[1] not in given:
+        return message
+
+    def keyword(flag: re.Match[str]) -> str:
+        name: str = given.get(flag[2], flag[2].replace("-", "_"))
+        return repr(name) if flag[1] else name
+
+    return re.sub(
+        r'("?)(?<![\w-])--([\w.-]*\w)\1',
+        keyword,
+        message.replace("unknown flag", "unknown keyword"),
+    )
+
+
 def call(name: str, *arguments: object) -> None:
     """Calls nnetkit_NAME. A plain int goes as a C int, so a size_t must be wrapped."""
     thread = threading.get_ident()
@@ -77,7 +95,8 @@ def call(name: str, *arguments: object) -> None:
     if _signals.raised and thread == _signals.thread:
         raise _signals.raised.pop()
     if status != 0:
-        raise Error(_library.nnetkit_last_error().decode(errors="backslashreplace"))
+        message = _library.nnetkit_last_error().decode(errors="backslashreplace")
+        raise Error(_in_keywords(message, arguments))
 
 
 class Handle:
@@ -95,7 +114,7 @@ class Handle:
 
     def __reduce__(self) -> NoReturn:
         raise Error(
-            "nnetkit's objects cannot be pickled or copied; make one in each process, or fork"
+            "streams, tables and recognisers cannot be pickled or copied; make one in each process, or fork"
         )
 
 
@@ -203,7 +222,27 @@ def as_flags(keywords: Mapping[str, Flag]) -> ctypes.Array[c_char_p]:
                 words.append(encode(f"--{name}={str(value).lower()}"))
             elif value is not None:
                 words.append(encode(f"--{name}={value}"))
-    return (c_char_p * (len(words) + 1))(*words)
+    flags = (c_char_p * (len(words) + 1))(*words)
+    vars(flags)["keywords"] = tuple(keywords)
+    return flags
+
+
+def for_another_process(
+    source: object, flags: Mapping[str, Flag]
+) -> tuple[Path | None, dict[str, Any]]:
+    """A model's arguments, with paths that hold in any working folder. None if it has no path."""
+
+    def absolute(name: Any) -> Any:
+        if isinstance(name, (list, tuple)):
+            return [absolute(each) for each in name]
+        exists = isinstance(name, (str, os.PathLike)) and os.path.exists(name)
+        return Path(name).absolute() if exists else name
+
+    path = absolute(source)
+    files = {
+        name: absolute(flags[name]) for name in ("config", "extra_words", "graph") if name in flags
+    }
+    return path if isinstance(path, Path) else None, {**flags, **files}
 
 
 def next_entry(name: str, *arguments: object) -> tuple[str, Array] | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_int32, c_size_t
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
@@ -23,6 +24,7 @@ from ._library import (
     call_for_array,
     call_for_arrays,
     encode_file,
+    for_another_process,
     pointer_and_size,
     view_of,
 )
@@ -69,10 +71,17 @@ class Model:
             self._handle = Handle("model", "from_bytes", data, c_size_t(len(data)), as_flags(flags))
         else:
             self._handle = Handle("model", "read", encode_file(source), as_flags(flags))
+        self._arguments = for_another_process(source, flags)
         shape = (c_int32 * 5)()
         call("model_shape", self._handle, shape)
         self.input_dim, self.ivector_dim, self.output_dim = shape[:3]
         self.left_context, self.right_context = shape[3:]
+
+    def __reduce__(self) -> tuple[Callable[..., Model], tuple[object]]:
+        source, flags = self._arguments
+        if source is None:
+            raise Error("a model that was not read from a file cannot be pickled")
+        return partial(Model, **flags), (source,)
 
     @overload
     def compute(self, features: NDArray[Any], ivectors: ArrayLike | None = None) -> Array: ...
