@@ -1,7 +1,15 @@
 #pragma once
 
 // A test double for a machine with GPUs. runtime.cc and cublas.cc give it NVIDIA's interfaces, so
-// that the host code of cudamatrix/cuda runs on it unchanged. docs/gpu.md lists its settings.
+// that the host code of cudamatrix/cuda runs on it unchanged. Device memory starts as NaN, and the
+// host cannot read it. Products are in float32, whatever is asked. The environment can set:
+//
+//   STAND_IN_LOG=FILE                 adds a line for each launch, copy, wait, allocation and free
+//   STAND_IN_FAIL=FUNCTION:N:STATUS   that function's N-th call, or `all`, only returns the status
+//   STAND_IN_COMPUTE=no               counts the work, and does none
+//   STAND_IN_MIB, STAND_IN_GPUS       the memory of a GPU (81920), and the number of GPUs (1)
+//   STAND_IN_EXCLUSIVE=FOLDER         exclusive mode, among the processes that name that folder
+//   STAND_IN_CUBLAS                   the major version that is installed (13)
 
 #include <deque>
 #include <functional>
