@@ -94,7 +94,7 @@ Rounded Grouped(const cpu::LowPrecisionWeights &packed, const QuantizedWeights &
   return rounded;
 }
 
-std::vector<IndexRange> Ranges(const std::vector<int32> &widths) {
+std::vector<IndexRange> RangesOfWidths(const std::vector<int32> &widths) {
   std::vector<IndexRange> ranges;
   for (int32 first = 0; const int32 width : widths) ranges.push_back({first, first += width});
   return ranges;
@@ -115,9 +115,9 @@ QuantizedWeights SimplyScaled(CuConstView floats, int32 period) {
 void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans) {
   const bool is_int8 = cpu::IsInt8(dot);
   const QuantizedWeights codes = SimplyScaled(k.weights, k.taps[0].matrix.cols);
-  const cpu::LowPrecisionWeights packed = is_int8
-                                              ? cpu::LowPrecisionWeights(codes, Ranges(spans), dot)
-                                              : cpu::LowPrecisionWeights(k.weights, spans, dot);
+  const cpu::LowPrecisionWeights packed =
+      is_int8 ? cpu::LowPrecisionWeights(codes, RangesOfWidths(spans), dot)
+              : cpu::LowPrecisionWeights(k.weights, spans, dot);
   cpu::Multiply(k, packed);
   std::vector<Rounded> weights(k.out.cols);
   for (int32 c = 0; c < k.out.cols; ++c) {
@@ -210,7 +210,8 @@ TEST_CASE("A bottleneck is quantized to two bytes, on any number of rows",
           {{source.RowRange(0, rows)}, {source.RowRange(1, rows)}}};
       CheckProduct(dot, {taps, weights, nullptr, {}, t.Output(rows, 90)}, {22});
       if (rows == 1 && cpu::IsInt8(dot))
-        CHECK(cpu::LowPrecisionWeights(SimplyScaled(weights, 11), Ranges({22}), dot).has_two_bytes);
+        CHECK(cpu::LowPrecisionWeights(SimplyScaled(weights, 11), RangesOfWidths({22}), dot)
+                  .has_two_bytes);
     }
   });
 }
@@ -231,7 +232,7 @@ TEST_CASE("Large int8 products on AMX equal those of VNNI, bit for bit",
       CuMatrix out(kRows, kCols);
       cpu::Multiply({taps, weights, nullptr, {}, out},
                     cpu::LowPrecisionWeights(Quantize(ToHost(weights), {.tap_dim = kWidth}),
-                                             Ranges({kWidth, kWidth}), with));
+                                             RangesOfWidths({kWidth, kWidth}), with));
       return Vector(out.View().data, out.View().data + out.View().Size());
     };
     CHECK((product(dot) == product(Dot::kVnni)));
@@ -261,9 +262,9 @@ TEST_CASE("An extreme, zero or non-finite row affects only its own low-precision
     for (int32 i = 0; i < 21; ++i) weights(1, i) = 0;
     const std::array<MappedRows, 1> taps = {{{in}}};
     cpu::Multiply({taps, weights, nullptr, {}, out},
-                  cpu::IsInt8(dot)
-                      ? cpu::LowPrecisionWeights(Quantize(ToHost(weights)), Ranges({21}), dot)
-                      : cpu::LowPrecisionWeights(weights, std::vector{21}, dot));
+                  cpu::IsInt8(dot) ? cpu::LowPrecisionWeights(Quantize(ToHost(weights)),
+                                                              RangesOfWidths({21}), dot)
+                                   : cpu::LowPrecisionWeights(weights, std::vector{21}, dot));
     for (int32 r = 0; r < rows; ++r) {
       CAPTURE(firsts[r]);
       CHECK(std::isfinite(out(r, 0)) == std::isfinite(firsts[r]));
