@@ -15,6 +15,8 @@
 #include "cudamatrix/cpu/kernels.h"
 #include "cudamatrix/cpu/targets.h"
 #include "cudamatrix/memory-pool.h"
+#include "matrix/error.h"
+#include "matrix/text.h"
 
 // After targets.h.
 #include <hwy/targets.h>
@@ -75,10 +77,21 @@ void RunAny(const K &kernel) {
   }
 }
 
+/// NNETKIT_INSTRUCTIONS=avx2 makes a processor with AVX-512 run the kernels of one without.
+void LimitInstructions() {
+  const char *limit = std::getenv("NNETKIT_INSTRUCTIONS");
+  if (limit == nullptr || *limit == 0) return;
+  if (std::string_view(limit) != "avx2")
+    Fail("NNETKIT_INSTRUCTIONS must be avx2 or empty, got {}", Quoted(limit));
+  // Not DisableTargets, which Highway 1.0.3 forgets whenever it is asked for the supported ones.
+  hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~(HWY_AVX2 - 1));
+}
+
 class Cpu final : public Backend {
  public:
-  /// So that a fork's child does not inherit the pool in the middle of a change.
   Cpu() {
+    LimitInstructions();
+    // So that a fork's child does not inherit the pool in the middle of a change.
     static std::mutex *const mutex = &pool_.Mutex();
     pthread_atfork([] { mutex->lock(); }, [] { mutex->unlock(); }, [] { mutex->unlock(); });
   }

@@ -53,5 +53,7 @@ void Peak();
 void Products();
 void Recursions();
 void Networks();
+/// Streams of a chain model, in the blocks in which the recogniser scores them.
+void AcousticModel(const std::string &rxfilename);
 
 }  // namespace nnetkit::bench

@@ -20,6 +20,7 @@ void Bench(CommandLine &command) {
   DeviceOptions device{.num_threads = 1};
   std::string only;
   std::string network;
+  std::string model;
   command.Describe("Times kernels, components and networks.", "--only=operators --num-threads=2");
   command.Flag("only", only, Role::kText,
                "Run only the rows whose \"heading: name\" holds this text");
@@ -29,11 +30,14 @@ void Bench(CommandLine &command) {
   command.Flag("num-threads", device.num_threads, "0 for the cores that the process may use");
   command.Flag("print-config", network, Role::kText,
                "Only print the config of this benchmark network");
+  command.Flag("model", model, Role::kFileIn,
+               "Only time streams of this chain model, in the recogniser's blocks");
   command.Parse();
   if (!network.empty()) return PrintConfig(network);
   SelectDevice(device);
   Table::SetFilter(only);
   Print(DescribeDevice() + "\n");
+  if (!model.empty()) return AcousticModel(model);
   for (const auto suite : kSuites) suite();
 }
 

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "cudamatrix/device.h"
 #include "nnet/compute/optimize.h"
 #include "nnet/inference/frame-outputs.h"
-#include "nnet/inference/stream-state.h"
 #include "nnet/train/optimizer.h"
 #include "tests/bench/bench.h"
 #include "tests/bench/configs.h"
@@ -62,16 +64,32 @@ std::string Chunked(const Network &network, ConstMatrixView features, int32 coun
   return Rate(int64{count} * features.rows, [&] { ComputeFrameOutputs(engine, utterances); });
 }
 
-/// In their steady state.
-std::string Streamed(const Network &network, ConstMatrixView features, int32 count, int32 piece) {
-  const auto engine =
-      std::make_shared<Engine>(Model{test::NnetFromConfig(network.config)}, network.options);
-  std::vector<StreamState> streams(count, StreamState(engine, {}));
-  std::vector<StreamState::Arrival> arrivals(count);
-  for (int32 n = 0; n < count; ++n) arrivals[n] = {&streams[n], features.RowRange(n, piece)};
-  const auto advance = [&] { StreamState::Advance(arrivals); };
+/// Streams in their steady state, beside one whole utterance. The two are timed in turns.
+std::string Streamed(const PreparedModel &model, int32 count, int32 piece) {
+  const Matrix features = ToHost(RandomMatrix(kFrames, model.InputDim()));
+  const Vector ivector(model.IvectorDim());
+  const Matrix ivectors(ivector.empty() ? 0 : 1, model.IvectorDim());
+  std::vector<Stream> streams;
+  std::vector<Stream::Piece> pieces(count);
+  for (int32 n = 0; n < count; ++n) streams.emplace_back(model, ivector);
+  for (int32 n = 0; n < count; ++n) pieces[n] = {&streams[n], features.View().RowRange(n, piece)};
+  const auto advance = [&] { Stream::AcceptAll(pieces); };
   for (int32 t = 0; t < kFramesToSettle; t += piece) advance();
-  return Rate(int64{count} * piece, advance);
+  std::array<std::pair<double, double>, 5> rounds;
+  for (auto &[share, rate] : rounds) {
+    rate = count * piece / Seconds(advance);
+    share = rate / kFrames * Seconds([&] { model.Compute(features, ivectors); });
+  }
+  std::ranges::sort(rounds);
+  const auto [share, rate] = rounds[rounds.size() / 2];
+  return fmt::format("{:10.0f} frames/s {:4.0f}% of whole utterances", rate, 100 * share);
+}
+
+void StreamRows(Table &table, std::string_view name, int32 piece, const auto &prepare) {
+  for (const auto &shape : {std::pair{1, piece}, {64, piece}, {64, 9}}) {
+    table.Row(fmt::format("{}, {} in pieces of {}", name, shape.first, shape.second),
+              [&] { return Streamed(prepare(), shape.first, shape.second); });
+  }
 }
 
 /// Forward, backward and an SGD update, for the loss sum(output^2) / 2.
@@ -110,10 +128,9 @@ void Networks() {
   planning.Row("lengths seen before", [&] { return Planning(networks[0], features, true); });
   Table streams("live streams");
   for (const Network &network : {networks[0], networks[1]}) {
-    for (const auto &shape : {std::pair{1, 21}, {64, 21}, {64, 9}}) {
-      streams.Row(fmt::format("{}, {} in pieces of {}", network.name, shape.first, shape.second),
-                  [&] { return Streamed(network, features, shape.first, shape.second); });
-    }
+    StreamRows(streams, network.name, 21, [&] {
+      return PreparedModel::FromModel({test::NnetFromConfig(network.config)}, network.options);
+    });
   }
   Table training(fmt::format("training step, {} chunks of {} frames", chunks, kTrainingFrames));
   for (const Network &network : {networks[0], networks[2]}) {
@@ -121,6 +138,13 @@ void Networks() {
       return TrainingStep(network, features.View().RowRange(0, kTrainingFrames), chunks);
     });
   }
+}
+
+void AcousticModel(const std::string &rxfilename) {
+  constexpr int32 kRecognizersBlock = 24;
+  Table streams("live streams");
+  StreamRows(streams, "the model", kRecognizersBlock,
+             [&] { return PreparedModel(rxfilename, {.frame_subsampling_factor = 3}); });
 }
 
 }  // namespace nnetkit::bench

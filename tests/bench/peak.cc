@@ -41,30 +41,24 @@ double AddDots(float *result) {
   constexpr int32 kChains = 12;
   constexpr int64 kSteps = kGroupedWords << 18;
   const Words x = hn::BitCast(Ints(), Splat(*result));
-  Words chains[kChains];
+  Words chains[kChains / 2][2];  // The sums of a tile.
+  const auto chain = [&](int32 i) -> Words & { return chains[i / 2][i % 2]; };
   HWY_UNROLL(12)
-  for (int32 i = 0; i < kChains; ++i) chains[i] = hn::Set(Ints(), i);
+  for (int32 i = 0; i < kChains; ++i) chain(i) = hn::Set(Ints(), i);
   if constexpr (kDot == Dot::kPairs) {
     HWY_ALIGN static const float panel[kLanes * 2 * (kGroupedWords + 1)] = {};
     const int32 words[kGroupedWords] = {};
-    for (int64 step = 0; step < kSteps; step += kGroupedWords) {
-      HWY_UNROLL(6)
-      for (int32 i = 0; i < kChains; i += 2) {
-        Words two[] = {chains[i], chains[i + 1]};
-        AddGroups(two, words, panel);
-        chains[i] = two[0];
-        chains[i + 1] = two[1];
-      }
-    }
+    const int32 *const rows[] = {words, words, words, words, words, words};
+    for (int64 step = 0; step < kSteps; step += kGroupedWords) AddGroups(chains, rows, 0, panel);
   } else {
     for (int64 step = 0; step < kSteps; ++step) {
       HWY_UNROLL(12)
-      for (int32 i = 0; i < kChains; ++i) chains[i] = AddDot<kDot>(chains[i], x, x);
+      for (int32 i = 0; i < kChains; ++i) chain(i) = AddDot<kDot>(chain(i), x, x);
     }
   }
   HWY_UNROLL(12)
-  for (int32 i = 1; i < kChains; ++i) chains[0] += chains[i];
-  *result = static_cast<float>(hn::GetLane(chains[0]) & 1);
+  for (int32 i = 1; i < kChains; ++i) chain(0) += chain(i);
+  *result = static_cast<float>(hn::GetLane(chain(0)) & 1);
   return 2.0 * kSteps * kChains * kLanes * (IsInt8(kDot) ? 4 : 2);
 }
 
