@@ -32,7 +32,7 @@ under = $(filter $(addsuffix /%,$(1)),$(ALL_SOURCES))
 # A part needs a further library, so its tools are in a program of their own, nnetkit-PROGRAM.
 PARTS := AUDIO MPI ONNX
 AUDIO_PROGRAM := audio
-AUDIO_TOOLS := make-feats recognize align extract-ivectors
+AUDIO_TOOLS := make-feats recognize align fine-tune extract-ivectors
 AUDIO_FOLDERS := matrix/features speech
 MPI_PROGRAM := train-mpi
 MPI_TOOLS := train-mpi

@@ -10,6 +10,7 @@ int main(int argc, char **argv) {
   const std::map<std::string, void (*)(CommandLine &)> tools = {
       {"nnet-align", NnetAlign},
       {"nnet-extract-ivectors", NnetExtractIvectors},
+      {"nnet-fine-tune", NnetFineTune},
       {"nnet-make-feats", NnetMakeFeats},
       {"nnet-recognize", NnetRecognize},
   };

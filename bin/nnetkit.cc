@@ -20,6 +20,7 @@ struct Tool {
 constexpr auto kTools = std::to_array<Tool>({
     {"recognize", nullptr, "turn speech into words, with a model's folder", "audio"},
     {"align", nullptr, "find the times of a transcript's words and phones", "audio"},
+    {"fine-tune", nullptr, "adapt a model's folder to transcribed speech", "audio"},
     {"init", NnetInit, "make a model from an xconfig or a config"},
     {"info", NnetInfo, "describe or draw a model"},
     {"copy", NnetCopy, "convert or edit a model"},

@@ -32,6 +32,7 @@ void NnetXvectorCompute(CommandLine &command);
 // Makefile's AUDIO_TOOLS.
 void NnetAlign(CommandLine &command);
 void NnetExtractIvectors(CommandLine &command);
+void NnetFineTune(CommandLine &command);
 void NnetMakeFeats(CommandLine &command);
 void NnetRecognize(CommandLine &command);
 

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "bin/corpus-flags.h"
 #include "matrix/io/output.h"
 
 namespace nnetkit {
@@ -30,28 +29,20 @@ void WriteHistory(const std::string &wxfilename, std::span<const EpochRecord> ep
   output.Close();
 }
 
-/// Logs each epoch, and rewrites the history file if there is one.
-struct EpochLog : ProgressBar {
-  void Add(int64 frames, int64 count) override {
-    if (is_first_rank) ProgressBar::Add(frames, count);
-    speed = bar.value().FramesPerSecond();
-  }
-
-  void EndEpoch(std::span<const EpochRecord> epochs) override {
-    bar.reset();
-    const EpochRecord &last = epochs.back();
-    Log("epoch {}/{}: {}{}; {:.0f} frames/s", epochs.size(), num_epochs, Describe(last.train),
-        last.valid.weight > 0 ? "; validation " + Describe(last.valid) : "", speed);
-    if (is_first_rank && !history.empty()) WriteHistory(history, epochs);
-  }
-
-  int32 num_epochs = 0;
-  bool is_first_rank = true;
-  std::string history;
-  double speed = 0;
-};
-
 }  // namespace
+
+void EpochLog::Add(int64 frames, int64 count) {
+  if (is_first_rank) ProgressBar::Add(frames, count);
+  speed = bar.value().FramesPerSecond();
+}
+
+void EpochLog::EndEpoch(std::span<const EpochRecord> epochs) {
+  bar.reset();
+  const EpochRecord &last = epochs.back();
+  Log("epoch {}/{}: {}{}; {:.0f} frames/s", epochs.size(), num_epochs, Describe(last.train),
+      last.valid.weight > 0 ? "; validation " + Describe(last.valid) : "", speed);
+  if (is_first_rank && !history.empty()) WriteHistory(history, epochs);
+}
 
 void RunTrainTool(CommandLine &command, std::string_view summary, const JoinCluster &join) {
   CorpusFlags flags;

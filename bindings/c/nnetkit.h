@@ -158,6 +158,16 @@ nnetkit_status nnetkit_aligner_accept(nnetkit_aligner *aligner, const float *sam
 /* `json` is as nnet-align --phones prints it, and lasts as long as the aligner. */
 nnetkit_status nnetkit_aligner_finish(nnetkit_aligner *aligner, const char **json);
 
+/* Errors are counted in characters, on the sentences that were held out of training. */
+typedef struct {
+  int32_t sentences, characters, errors_before, errors_after;
+} nnetkit_fine_tuning;
+
+/* Does what nnet-fine-tune does, and takes its flags. It fails, and writes nothing, if the errors
+ * would rise. */
+nnetkit_status nnetkit_fine_tune(const char *folder, const char *data, const char *new_folder,
+                                 const char *const *flags, nnetkit_fine_tuning *result);
+
 /* ---- Tables of matrices or vectors. A vector is one row ---- */
 
 typedef struct nnetkit_reader nnetkit_reader;

@@ -199,3 +199,18 @@ def test_vosk_faults_are_reported_and_end_nothing(capfd, monkeypatch):
     )
     assert "blue" in vosk_results(recognizer, tones(".OU.").tobytes())[0]
     assert "a grammar is a JSON array" in capfd.readouterr().err
+
+
+def test_fine_tuning_learns_a_voice_and_keeps_an_existing_folder(monkeypatch):
+    monkeypatch.setitem(HERTZ, "O", 1800)
+    Path("data").mkdir()
+    sentences = {"OU.AE": "blue red", "EIO.UA": "green go", "IAU.OU": "stop blue", "EIO": "green"}
+    for key, sounds in enumerate(sentences):
+        Path(f"data/{key}.wav").write_bytes(wav_bytes(f".{sounds}.", 16000))
+    Path("data/text").write_text("".join(f"{k} {s}\n" for k, s in enumerate(sentences.values())))
+    result = nnetkit.fine_tune(TOY, "data", Path("tuned"), learning_rate=0.06, minibatch_size=1)
+    assert (result.sentences, result.characters, result.errors_after) == (1, 8, 0)
+    assert result.errors_before > 0
+    assert nnetkit.SpeechModel("tuned").recognize(tones(".OU.EIO.")).text == "blue green"
+    with pytest.raises(nnetkit.Error, match="exists already"):
+        nnetkit.fine_tune(TOY, "data", "tuned")

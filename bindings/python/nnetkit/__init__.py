@@ -5,6 +5,7 @@ type and layout go in, and float32 comes out. Every fault raises `Error`.
 """
 
 from ._features import FeatureStream, features
+from ._fine_tune import FineTuning, fine_tune
 from ._library import Error, version
 from ._model import Model, Stream
 from ._nnet import Nnet
@@ -26,6 +27,7 @@ __all__ = [
     "Alternative",
     "Error",
     "FeatureStream",
+    "FineTuning",
     "Model",
     "Nnet",
     "Recognition",
@@ -37,5 +39,6 @@ __all__ = [
     "Utterance",
     "Word",
     "features",
+    "fine_tune",
     "read_table",
 ]
