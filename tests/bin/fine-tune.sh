@@ -35,7 +35,7 @@ test_the_manuals_commands_run() {
   speaker
   mv model vosk-model-small-en-us && mv speech my-speech
   cp new.wav test.wav
-  sed -n '/^```sh/,/^```$/{/^```/!p}' "$SOURCE/docs/fine-tuning.md" >commands
+  awk '/^```/ { inside = /sh$/; next } inside' "$SOURCE/docs/fine-tuning.md" >commands
   bash -e commands >out
   contains '^held out 1 sentence, of 9 characters' out
   contains 'stop$' out
