@@ -22,7 +22,8 @@ void EditFlags::Register(CommandLine &command) {
 
 void EditFlags::Apply(Order order, Nnet &nnet) const {
   if (!config_.empty()) ApplyConfigFile(config_, 0, nnet);
-  if (learning_rate_ >= 0) SetLearningRate(learning_rate_, nnet);
+  if (learning_rate_ >= 0)
+    ApplyEdit(fmt::format("set-learning-rate learning-rate={}", learning_rate_), nnet);
   if (scale_ != 1 && order == kScaleThenEdit) ScaleNnet(scale_, nnet);
   if (!edits_file_.empty()) {
     std::string lines;

@@ -1,8 +1,7 @@
 // nnet-am-adjust-priors: sets a .mdl's priors.
 
 #include "bin/tools.h"
-#include "matrix/error.h"
-#include "matrix/io/table-values.h"
+#include "matrix/io/token-stream.h"
 #include "nnet/model/acoustic-model.h"
 
 namespace nnetkit {
@@ -16,13 +15,7 @@ void NnetAmAdjustPriors(CommandLine &command) {
       command.Parse(Rewritten(FileIn("MODEL-IN")), FileIn("COUNTS"), FileOut("MODEL-OUT"));
 
   Model model = ReadAcousticModel(in);
-  Input input(counts_file);
-  InContext(input.Name(), [&] {
-    Vector counts;
-    ReadValue(input, counts);
-    SetPriors(counts, model);
-  });
-  input.Close();
+  ReadTokenFile(counts_file, [&](auto &reader) { SetPriors(ReadField<Vector>(reader), model); });
   WriteAcousticModel(std::move(model), out, binary);
 }
 

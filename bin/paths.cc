@@ -42,17 +42,6 @@ void PathCheck::Add(std::string_view label, const std::string &text, Role role, 
   });
 }
 
-std::optional<PathCheck::Place> PathCheck::Locate(const std::string &path) {
-  struct stat info {};
-  if (stat(path.c_str(), &info) == 0) {
-    if (S_ISCHR(info.st_mode) || S_ISSOCK(info.st_mode)) return std::nullopt;
-    return Place({info.st_dev, info.st_ino}, "");
-  }
-  const std::string target = FollowLinks(path), folder = FolderOf(target);
-  if (stat((folder + ".").c_str(), &info) != 0) return std::nullopt;
-  return Place({info.st_dev, info.st_ino}, target.substr(folder.size()));
-}
-
 void PathCheck::AddInput(std::string_view label, const std::string &rxfilename, bool in_place) {
   const InputName name(rxfilename);
   if (name.kind == InputName::kCommand) return;
@@ -63,10 +52,10 @@ void PathCheck::AddInput(std::string_view label, const std::string &rxfilename, 
   if (standard) reader_of_standard_input_ = label;
   if (name.offset > 0) in_place = false;
   const std::string path = standard ? "/dev/stdin" : name.target;
-  const std::optional<Place> place = Locate(path);
+  const std::optional<FilePlace> place = LocateFile(path);
   if (!place) return;
   Record({std::string(label), path, in_place, false, *place});
-  if (!in_place) inputs_.Add(path);
+  if (!in_place) claim_.AddInput(path);
 }
 
 void PathCheck::AddOutput(std::string_view label, const std::string &wxfilename, bool in_place) {
@@ -79,11 +68,11 @@ void PathCheck::AddOutput(std::string_view label, const std::string &wxfilename,
   const bool standard = name == "-";
   const std::string path = standard ? "/dev/stdout" : PathOfFileUrl(name).value_or(name);
   if (!standard) CheckWritable(path);
-  if (const std::optional<Place> place = Locate(path)) {
+  if (const std::optional<FilePlace> place = LocateFile(path)) {
     Record({std::string(label), standard ? "standard output" : path, in_place && !standard, true,
             *place});
   }
-  outputs_.Add(path);
+  claim_.AddOutput(path);
 }
 
 void PathCheck::Record(Use use) {

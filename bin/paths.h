@@ -2,7 +2,6 @@
 
 // The one check of the paths that a tool is given, made before its work starts.
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,28 +20,21 @@ class PathCheck {
   void Add(std::string_view label, const std::string &text, Role role, bool in_place = false);
 
  private:
-  /// What all names of one file have in common: its own identity or, until it exists, its folder's
-  /// and its name there.
-  using Place = std::pair<FileId, std::string>;
-
   struct Use {
     std::string label;
     std::string name;
     bool in_place;
     bool writes;
-    Place place;
+    FilePlace place;
   };
 
-  /// Nothing for a terminal or /dev/null, which any number of inputs and outputs may share.
-  static std::optional<Place> Locate(const std::string &path);
   void AddInput(std::string_view label, const std::string &rxfilename, bool in_place);
   void AddOutput(std::string_view label, const std::string &wxfilename, bool in_place);
   void Record(Use use);
 
   std::vector<Use> uses_;
   std::string reader_of_standard_input_;
-  ReadClaim inputs_;
-  WriteClaim outputs_;
+  FileClaim claim_;
 };
 
 }  // namespace nnetkit

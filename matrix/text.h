@@ -2,6 +2,7 @@
 
 // Numbers, booleans and names as people type them. Nothing here depends on the locale.
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,5 +42,11 @@ std::string Quoted(std::string_view text);
 
 /// `; did you mean "x"?` for the candidate nearest to `word`, or nothing if none is near.
 std::string DidYouMean(std::string_view word, std::span<const std::string> candidates);
+/// The same for things that have names, which `name_of` gives.
+std::string DidYouMean(std::string_view word, const auto &things, const auto &name_of) {
+  std::vector<std::string> names;
+  for (const auto &thing : things) names.emplace_back(std::invoke(name_of, thing));
+  return DidYouMean(word, names);
+}
 
 }  // namespace nnetkit

@@ -26,16 +26,14 @@ class ComponentBase : public Component {
   void Scale(BaseFloat alpha) override;
   void Add(BaseFloat alpha, const Component &other) override;
 
-  bool SetOption(std::string_view name, std::string_view value) override;
   std::optional<Setting> GetSetting(std::string_view name) const override;
-  std::optional<std::string> GetOption(std::string_view name) const override;
 
  protected:
   /// Names every field, in file order.
   virtual void ListFields(Fields &fields) = 0;
   /// Follows the fields of a config line: makes the parameters, from options that no file keeps.
   virtual void Initialize(ConfigLine & /*line*/, RandomEngine & /*random*/) {}
-  /// Ends the reading of a config line or a file, and SetOption: checks that the fields agree, and
+  /// Ends the reading of a config line or a file: checks that the fields agree, and
   /// works out what follows from them.
   virtual void Finish() {}
   /// What Info says between the type and the other options.

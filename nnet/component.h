@@ -5,7 +5,6 @@
 #include <memory>
 #include <optional>
 #include <random>
-#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -178,13 +177,8 @@ class Component {
   /// Null unless it is a kind of dropout. The value must stay between 0 and 1.
   virtual BaseFloat *DropoutProportion() { return nullptr; }
 
-  // Options by the names that config lines give them, for users' text and for exporters.
-
-  /// False if there is no such option. For options that do not affect shapes.
-  virtual bool SetOption(std::string_view name, std::string_view value) = 0;
+  /// An option, by the name that config lines give it; nothing if there is none such.
   virtual std::optional<Setting> GetSetting(std::string_view /*name*/) const { return {}; }
-  /// The value of GetSetting, spelt as in a config line.
-  virtual std::optional<std::string> GetOption(std::string_view name) const = 0;
 };
 
 int64 NumParameters(const Component &component);
@@ -194,6 +188,8 @@ std::vector<Component *> Leaves(Component &component);
 /// Makes the component of a config line's `type=`, and refuses options that it does not know.
 std::unique_ptr<Component> NewComponent(ConfigLine &line, RandomEngine &random);
 std::unique_ptr<Component> ReadComponent(TokenReader &reader);
+/// Reads only a component's opening token, and makes one of that type, which can Read the rest.
+std::unique_ptr<Component> NewOfNextType(TokenReader &reader);
 
 /// A FixedAffineComponent that computes `map`.
 std::unique_ptr<Component> NewFixedAffine(const LinearMap &map);

@@ -91,8 +91,6 @@ IntPairs ParsePairs(std::string_view text) {
   return pairs;
 }
 
-}  // namespace
-
 template <class T>
 T ParseOption(std::string_view text) {
   if constexpr (std::is_same_v<T, std::string>) {
@@ -104,6 +102,12 @@ T ParseOption(std::string_view text) {
   } else {
     return Parse<T>(text);
   }
+}
+
+}  // namespace
+
+bool IsValidName(std::string_view name) {
+  return !name.empty() && IsLetter(name[0]) && std::ranges::all_of(name, IsKeyCharacter);
 }
 
 ConfigLine::ConfigLine(std::string_view text) {
@@ -154,7 +158,6 @@ void ConfigLine::CheckAllUsed() const {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
 #define NNETKIT_OPTION_TYPE(T)                                    \
-  template T ParseOption<T>(std::string_view);                    \
   template std::optional<T> ConfigLine::Get<T>(std::string_view); \
   template T ConfigLine::Require<T>(std::string_view)
 // NOLINTEND(bugprone-macro-parentheses)

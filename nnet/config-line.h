@@ -20,7 +20,8 @@ class ConfigLine {
   bool Empty() const { return first_word_.empty() && entries_.empty(); }
   const std::string &FirstWord() const { return first_word_; }
 
-  /// Marks `key` as known and used. T is as for ParseOption.
+  /// Marks `key` as known and used. T is std::string, bool, int32, float, double,
+  /// std::vector<int32> (as in 1,2,3) or a vector of pairs of int32 (as in 1,2;3,4).
   template <class T>
   std::optional<T> Get(std::string_view key);
   template <class T>
@@ -42,9 +43,7 @@ class ConfigLine {
   std::vector<std::string> known_keys_;
 };
 
-/// The value of an option. T is std::string, bool, int32, float, double, std::vector<int32>
-/// (as in 1,2,3) or a vector of pairs of int32 (as in 1,2;3,4).
-template <class T>
-T ParseOption(std::string_view text);
+/// A name starts with a letter or underscore, and may go on with digits, dots and hyphens too.
+bool IsValidName(std::string_view name);
 
 }  // namespace nnetkit

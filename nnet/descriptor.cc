@@ -5,6 +5,7 @@
 
 #include "matrix/error.h"
 #include "matrix/text.h"
+#include "nnet/config-line.h"
 #include "nnet/limits.h"
 
 namespace nnetkit {
@@ -296,16 +297,6 @@ int32 TermDim(const Term &term, const std::function<int32(const std::string &)> 
     }
   }
   return dim;
-}
-
-bool IsValidName(std::string_view name) {
-  const auto starts = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
-  };
-  const auto continues = [&](char c) {
-    return starts(c) || (c >= '0' && c <= '9') || c == '.' || c == '-';
-  };
-  return !name.empty() && starts(name[0]) && std::all_of(name.begin(), name.end(), continues);
 }
 
 }  // namespace nnetkit

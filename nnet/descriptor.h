@@ -49,7 +49,4 @@ void RenameNode(Descriptor &descriptor, const std::string &from, const std::stri
 /// The term's width, given each node's. Throws if the arguments of a Sum or the like differ.
 int32 TermDim(const Term &term, const std::function<int32(const std::string &)> &node_dim);
 
-/// A name starts with a letter or underscore, and may go on with digits, dots and hyphens too.
-bool IsValidName(std::string_view name);
-
 }  // namespace nnetkit

@@ -1,5 +1,8 @@
 #include "nnet/nnet.h"
 
+#include <fnmatch.h>
+
+#include <algorithm>
 #include <numeric>
 #include <unordered_set>
 
@@ -10,17 +13,6 @@
 #include "nnet/limits.h"
 
 namespace nnetkit {
-namespace {
-
-template <class Named>
-std::string Suggest(const std::string &name, const std::vector<Named> &candidates) {
-  std::vector<std::string> names;
-  names.reserve(candidates.size());
-  for (const Named &candidate : candidates) names.push_back(candidate.name);
-  return DidYouMean(name, names);
-}
-
-}  // namespace
 
 Nnet::Nnet(std::vector<Node> nodes, std::vector<NamedComponent> components) {
   for (NamedComponent &component : components) {
@@ -41,7 +33,6 @@ Nnet Nnet::Copy() const {
 
 void Nnet::ApplyConfig(Input &config, RandomEngine &random) {
   std::vector<Node> added;
-  std::unordered_set<std::string> new_nodes;
   std::unordered_set<std::string> new_components;
   std::string text;
   for (int64 number = 1; config.ReadLine(text); ++number) {
@@ -52,7 +43,6 @@ void Nnet::ApplyConfig(Input &config, RandomEngine &random) {
       if (line.FirstWord() != "component") {
         added.push_back(ParseNode(line));
         added.back().origin = origin;
-        new_nodes.insert(added.back().name);
         return;
       }
       const std::string name = RequireName(line);
@@ -62,10 +52,16 @@ void Nnet::ApplyConfig(Input &config, RandomEngine &random) {
       });
     });
   }
+  if (nodes_.empty() && added.empty()) Fail("{}: the config defines no node", config.Name());
+  AddNodes(std::move(added));
+}
+
+void Nnet::AddNodes(std::vector<Node> added) {
+  std::unordered_set<std::string> names;
+  for (const Node &node : added) names.insert(node.name);
   std::vector<Node> nodes = nodes_;
-  std::erase_if(nodes, [&](const Node &node) { return new_nodes.contains(node.name); });
-  std::move(added.begin(), added.end(), std::back_inserter(nodes));
-  if (nodes.empty()) Fail("{}: the config defines no node", config.Name());
+  std::erase_if(nodes, [&](const Node &node) { return names.contains(node.name); });
+  std::ranges::move(added, std::back_inserter(nodes));
   SetNodes(std::move(nodes));
 }
 
@@ -136,7 +132,8 @@ const Node *Nnet::FindNode(const std::string &name) const {
 
 const Node &Nnet::GetNode(const std::string &name) const {
   const Node *node = FindNode(name);
-  if (node == nullptr) Fail("there is no node named {}{}", Quoted(name), Suggest(name, nodes_));
+  if (node == nullptr)
+    Fail("there is no node named {}{}", Quoted(name), DidYouMean(name, nodes_, &Node::name));
   return *node;
 }
 
@@ -144,9 +141,17 @@ int32 Nnet::ComponentIndex(const Node &node) const {
   const auto entry = component_index_.find(node.component);
   if (entry == component_index_.end()) {
     Fail("there is no component named {}{}", Quoted(node.component),
-         Suggest(node.component, components_));
+         DidYouMean(node.component, components_, &NamedComponent::name));
   }
   return entry->second;
+}
+
+std::vector<int32> Nnet::ComponentsMatching(const std::string &pattern) const {
+  std::vector<int32> matching;
+  for (int32 c = 0; c < NumComponents(); ++c) {
+    if (fnmatch(pattern.c_str(), ComponentName(c).c_str(), 0) == 0) matching.push_back(c);
+  }
+  return matching;
 }
 
 int32 Nnet::OutputDim(const Node &node) const {

@@ -29,6 +29,9 @@ class Nnet {
 
   /// Adds a config's components and nodes, which replace any of the same names.
   void ApplyConfig(Input &config, RandomEngine &random);
+  /// The two halves of ApplyConfig. AddNodes also checks the components that were added before.
+  void AddComponent(NamedComponent component);
+  void AddNodes(std::vector<Node> added);
 
   /// Throws, and changes nothing, if the nodes do not fit each other or the components.
   void SetNodes(std::vector<Node> nodes);
@@ -48,12 +51,13 @@ class Nnet {
   Component &GetComponent(int32 index) { return *components_[index].component; }
   const Component &GetComponent(int32 index) const { return *components_[index].component; }
   int32 ComponentIndex(const Node &node) const;
+  /// The indices of the components whose names match a shell pattern, such as "tdnn*".
+  std::vector<int32> ComponentsMatching(const std::string &pattern) const;
 
   /// The period with which the network's structure repeats in time.
   int32 Modulus() const;
 
  private:
-  void AddComponent(NamedComponent component);
   void CheckNode(const Node &node) const;
   int32 SourceDim(const std::string &name) const;
   int32 InputDim(const Node &node) const;

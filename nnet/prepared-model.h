@@ -87,7 +87,7 @@ class PreparedModel {
 
  private:
   friend class Stream;
-  PreparedModel() = default;
+  explicit PreparedModel(std::shared_ptr<const Engine> engine) : engine_(std::move(engine)) {}
 
   std::shared_ptr<const Engine> engine_;
 };

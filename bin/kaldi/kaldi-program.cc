@@ -2,13 +2,10 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <csignal>
 #include <filesystem>
 #include <future>
@@ -31,13 +28,6 @@ std::string PathOf(int64 descriptor) { return fmt::format("/dev/fd/{}", descript
 
 std::shared_ptr<File> NewMemoryFile() {
   return std::make_shared<File>(memfd_create("nnetkit", MFD_CLOEXEC), "a file in memory");
-}
-
-/// The end to read and the end to write.
-std::array<std::shared_ptr<File>, 2> NewPipe(const std::string &name) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) FailSystem("cannot start", name);
-  return {std::make_shared<File>(ends[0], name), std::make_shared<File>(ends[1], name)};
 }
 
 bool ReaderHasGone(const File &pipe) {
@@ -73,9 +63,9 @@ std::string KaldiProgram::FromBytes(std::string_view bytes) {
 }
 
 std::string KaldiProgram::FromWriter(std::function<void(const Sink &)> write, int32 capacity) {
-  const auto [theirs, ours] = NewPipe(name_);
-  fcntl(ours->Descriptor(), F_SETPIPE_SZ, capacity);
-  relays_.emplace_back([pipe = ours, write = std::move(write)] {
+  auto [theirs, ours] = NewPipe(name_);
+  fcntl(ours.Descriptor(), F_SETPIPE_SZ, capacity);
+  relays_.emplace_back([pipe = std::make_shared<File>(std::move(ours)), write = std::move(write)] {
     struct ReaderGone {};
     try {
       write([&](std::string_view bytes) {
@@ -90,7 +80,7 @@ std::string KaldiProgram::FromWriter(std::function<void(const Sink &)> write, in
       // The program's status says whether it failed, or had all that it wanted.
     }
   });
-  return Give(*theirs);
+  return Give(theirs);
 }
 
 std::string KaldiProgram::FromFile(const std::string &rxfilename) {
@@ -112,8 +102,8 @@ std::string KaldiProgram::ToFile(const std::string &wxfilename, bool in_place) {
   if (NeedsOurWriter(wxfilename)) {
     const auto output =
         std::make_shared<Output>(wxfilename, in_place ? Output::kInPlace : Output::kAtomic);
-    const auto [ours, theirs] = NewPipe(name_);
-    relays_.emplace_back([pipe = ours, output] {
+    auto [ours, theirs] = NewPipe(name_);
+    relays_.emplace_back([pipe = std::make_shared<File>(std::move(ours)), output] {
       std::string bytes(kRelayBytes, '\0');
       while (const size_t size = pipe->ReadSome(bytes.data(), bytes.size())) {
         output->Write({bytes.data(), size});
@@ -121,7 +111,7 @@ std::string KaldiProgram::ToFile(const std::string &wxfilename, bool in_place) {
       }
     });
     completions_.emplace_back([output] { output->Close(); });
-    return Give(*theirs);
+    return Give(theirs);
   }
   const std::string path = PathOfFileUrl(wxfilename).value_or(wxfilename);
   if (path == "-" || NamesDescriptor(path)) return path;
@@ -161,36 +151,16 @@ std::string KaldiProgram::ToTable(const std::string &wspecifier) {
   return fmt::format("{},scp:{},{}", options, archive, Give(*index));
 }
 
-pid_t KaldiProgram::Spawn(std::vector<std::string> words) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int number = kFirstDescriptor; const File &file : given_)
-    posix_spawn_file_actions_adddup2(&actions, file.Descriptor(), number++);
-  // We ignore SIGPIPE, which the program must not inherit.
-  sigset_t sigpipe;
-  sigemptyset(&sigpipe);
-  sigaddset(&sigpipe, SIGPIPE);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigdefault(&attributes, &sigpipe);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
-
-  words.insert(words.begin(), name_);
-  std::vector<char *> argv(words.size() + 1);
-  std::ranges::transform(words, argv.begin(), [](std::string &word) { return word.data(); });
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, argv[0], &actions, &attributes, argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  given_.clear();
-  if (error == ENOENT) Fail("Kaldi's {} does the search, and it is not on PATH", name_);
-  errno = error;
-  if (error != 0) FailSystem("cannot start", name_);
-  return child;
-}
-
 void KaldiProgram::Run(std::vector<std::string> arguments, std::string_view crash_hint) {
-  const pid_t child = Spawn(std::move(arguments));
+  std::vector<std::pair<int, int>> descriptors;
+  for (int number = kFirstDescriptor; const File &file : given_)
+    descriptors.emplace_back(file.Descriptor(), number++);
+  arguments.insert(arguments.begin(), name_);
+  const pid_t child = Spawn(std::move(arguments), descriptors);
+  if (child == 0 && errno == ENOENT)
+    Fail("Kaldi's {} does the search, and it is not on PATH", name_);
+  if (child == 0) FailSystem("cannot start", name_);
+  given_.clear();
   std::vector<std::future<void>> running;
   for (std::function<void()> &relay : relays_) {
     running.push_back(std::async(std::launch::async, [&relay, child] {

@@ -3,8 +3,6 @@
 // One of Kaldi's programs, run as a child. It opens no command and no output file itself: Kaldi
 // only warns of a command that fails, writes no gzip, and empties a file before it has a result.
 
-#include <sys/types.h>
-
 #include <functional>
 #include <string>
 #include <vector>
@@ -35,7 +33,6 @@ class KaldiProgram {
  private:
   std::string Give(const File &file);
   std::string ToFile(const std::string &wxfilename, bool in_place);
-  pid_t Spawn(std::vector<std::string> words);
 
   std::string name_;
   std::vector<File> given_;

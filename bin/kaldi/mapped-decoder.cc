@@ -15,15 +15,6 @@ namespace {
 /// Room for several utterances, so that neither side waits for each.
 constexpr int32 kScorePipeBytes = 1 << 20;
 
-/// What `write` gives a binary or text stream.
-std::string BytesOf(bool binary, const std::function<void(TokenWriter &)> &write) {
-  std::string bytes;
-  Output output(&bytes);
-  TokenWriter writer(output, binary);
-  write(writer);
-  return bytes;
-}
-
 }  // namespace
 
 MappedDecoder::MappedDecoder(CommandLine &command, std::string program)
@@ -75,13 +66,13 @@ void MappedDecoder::Run(const std::vector<std::string> &arguments, bool pass_num
   KaldiProgram program(program_);
   std::vector<std::string> words = GivenFlags();
   if (pass_num_threads) words.push_back(fmt::format("--num-threads={}", NumThreads()));
-  words.push_back(program.FromBytes(BytesOf(
+  words.push_back(program.FromBytes(TokenBytes(
       acoustic.binary, [&](TokenWriter &writer) { WriteTransitionModel(acoustic, writer); })));
 
   const KaldiProgram::Sink *scores = nullptr;
   const auto write = [&](const std::string &key, ConstMatrixView rows) {
     (*scores)(key + ' ');
-    (*scores)(BytesOf(true, [&](TokenWriter &writer) { writer.Write(rows); }));
+    (*scores)(TokenBytes(true, [&](TokenWriter &writer) { writer.Write(rows); }));
   };
   std::optional<GraphTable> pairs;
   std::optional<SequentialReader<Matrix>> utterances;

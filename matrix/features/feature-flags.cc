@@ -98,20 +98,15 @@ FeatureOptions FeatureFlags::Options(const FlagSet &flags) const {
     options.cmvn = CmvnScope::kUtterance;
   }
 
-  const auto needs = [&](std::initializer_list<const char *> names, bool met, const char *what) {
-    for (const char *flag : names) {
-      if (!met && flags.Given(flag)) Fail("--{} needs {}", flag, what);
-    }
-  };
   const bool mfcc = options.type == FeatureType::kMfcc;
-  needs({"num-ceps", "cepstral-lifter"}, mfcc, "--type=mfcc");
-  needs({"use-power", "use-log-fbank"}, !mfcc, "--type=fbank");
-  needs({"cmn-window", "min-cmn-window", "center"}, options.cmvn == CmvnScope::kSliding,
-        "--cmvn=sliding");
-  needs({"norm-vars"}, !options.norm_vars || options.cmvn != CmvnScope::kNone, "--cmvn");
-  needs({"vad-energy-threshold", "vad-energy-mean-scale", "vad-frames-context",
-         "vad-proportion-threshold"},
-        vad_, "--vad");
+  RefuseUnless(mfcc, "needs --type=mfcc", flags, {"num-ceps", "cepstral-lifter"});
+  RefuseUnless(!mfcc, "needs --type=fbank", flags, {"use-power", "use-log-fbank"});
+  RefuseUnless(options.cmvn == CmvnScope::kSliding, "needs --cmvn=sliding", flags,
+               {"cmn-window", "min-cmn-window", "center"});
+  if (options.norm_vars && options.cmvn == CmvnScope::kNone) Fail("--norm-vars needs --cmvn");
+  RefuseUnless(vad_, "needs --vad", flags,
+               {"vad-energy-threshold", "vad-energy-mean-scale", "vad-frames-context",
+                "vad-proportion-threshold"});
   return options;
 }
 

@@ -9,7 +9,6 @@
 #include "matrix/error.h"
 #include "matrix/features/resampler.h"
 #include "matrix/features/vad.h"
-#include "matrix/features/wave.h"
 #include "matrix/io/file.h"
 #include "matrix/io/specifier.h"
 

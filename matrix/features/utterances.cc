@@ -140,7 +140,7 @@ struct UtteranceReader::State {
   std::unordered_map<std::string, int64> uses_left;
   std::unordered_map<std::string, Wave> kept;
   int64 kept_samples = 0;
-  ReadClaim claim;
+  FileClaim claim;
 };
 
 UtteranceReader::UtteranceReader(const std::string &rspecifier, UtteranceOptions options,

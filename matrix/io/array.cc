@@ -1,6 +1,6 @@
 #include "matrix/io/array.h"
 
-#include "matrix/io/table-readers.h"
+#include "matrix/io/table-parts.h"
 
 namespace nnetkit {
 namespace {
@@ -48,7 +48,5 @@ void KeepColumns(Array &array, const ValuePart &part) {
   Vector any_vector;
   array.kind == Array::kVector ? KeepColumns(any_vector, part) : KeepColumns(array.values, part);
 }
-
-template class SequentialReader<Array>;
 
 }  // namespace nnetkit

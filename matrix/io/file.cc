@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cerrno>
 #include <charconv>
@@ -66,40 +65,11 @@ ssize_t WriteWithoutSignal(int descriptor, std::string_view bytes) {
   return written;
 }
 
-/// Starts a shell that runs `command` with `descriptor` as its stream number `stream`, and prints
-/// the exit status to `status`: waitpid cannot tell it to a host that ignores SIGCHLD, or that
-/// reaps all its children. Returns an errno value.
-int SpawnShell(std::string command, int descriptor, int stream, int status, pid_t &child) {
-  constexpr int kStatusStream = 9;
-  std::string shell = "/bin/sh", flag = "-c";
-  std::string script = fmt::format(R"((eval "shift; $1") {0}>&-; echo $? >&{0})", kStatusStream);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, descriptor, stream);
-  posix_spawn_file_actions_adddup2(&actions, status, kStatusStream);
-  // Pipelines need these signals, so they must not inherit a host's choice to ignore them.
-  sigset_t signals = OnlySigpipe();
-  sigaddset(&signals, SIGCHLD);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
-
-  const std::array<char *, 6> arguments = {shell.data(), flag.data(),    script.data(),
-                                           shell.data(), command.data(), nullptr};
-  const int error =
-      posix_spawn(&child, shell.c_str(), &actions, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  return error;
-}
-
 /// What this process has open or claimed.
 struct Registry {
   std::recursive_mutex mutex;
   std::set<int> pipes;
-  std::set<const ReadClaim *> reads;
-  std::set<const WriteClaim *> writes;
+  std::set<const FileClaim *> claims;
 };
 
 Registry &TheRegistry();
@@ -118,14 +88,6 @@ Registry &TheRegistry() {
   return registry;
 }
 
-/// The end to read and the end to write.
-std::array<File, 2> NewPipe(const std::string &name) {
-  const std::lock_guard lock(TheRegistry().mutex);
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) FailSystem("cannot start", name);
-  return {File(ends[0], name), File(ends[1], name)};
-}
-
 [[noreturn]] void FailInherited(const std::string &name) {
   Fail("{} was opened before the fork; a forked process needs a reader or writer of its own", name);
 }
@@ -142,6 +104,36 @@ void FailSystem(std::string_view action, std::string_view name) {
 
 void AllowPipes(bool allow) { pipes_allowed = allow; }
 
+std::array<File, 2> NewPipe(const std::string &name) {
+  const std::lock_guard lock(TheRegistry().mutex);
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) FailSystem("cannot start", name);
+  return {File(ends[0], name), File(ends[1], name)};
+}
+
+pid_t Spawn(std::vector<std::string> words, const std::vector<std::pair<int, int>> &descriptors) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const auto &[ours, theirs] : descriptors)
+    posix_spawn_file_actions_adddup2(&actions, ours, theirs);
+  // Pipelines need these signals, so they must not inherit a host's choice to ignore them.
+  sigset_t signals = OnlySigpipe();
+  sigaddset(&signals, SIGCHLD);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+
+  std::vector<char *> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(), [](std::string &word) { return word.data(); });
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, argv[0], &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  errno = error;
+  return error == 0 ? child : 0;
+}
+
 File File::Standard(Direction direction) {
   const bool read = direction == kRead;
   return {fcntl(read ? STDIN_FILENO : STDOUT_FILENO, F_DUPFD_CLOEXEC, 3),
@@ -155,9 +147,14 @@ File File::Command(const std::string &command, Direction direction) {
   std::array<File, 2> data = NewPipe(name);
   std::array<File, 2> status = NewPipe(name);
   File ours = std::move(data[read ? 0 : 1]);
-  errno = SpawnShell(command, data[read ? 1 : 0].descriptor_, read ? STDOUT_FILENO : STDIN_FILENO,
-                     status[1].descriptor_, ours.child_);
-  if (errno != 0) FailSystem("cannot start", name);
+  // The shell prints the exit status: waitpid cannot tell it to a host that ignores SIGCHLD, or
+  // that reaps all its children.
+  constexpr int kStatusStream = 9;
+  const auto script = fmt::format(R"((eval "shift; $1") {0}>&-; echo $? >&{0})", kStatusStream);
+  ours.child_ = Spawn({"/bin/sh", "-c", script, "/bin/sh", command},
+                      {{data[read ? 1 : 0].descriptor_, read ? STDOUT_FILENO : STDIN_FILENO},
+                       {status[1].descriptor_, kStatusStream}});
+  if (ours.child_ == 0) FailSystem("cannot start", name);
   ours.status_ = std::make_unique<File>(std::move(status[0]));
   return ours;
 }
@@ -311,62 +308,51 @@ std::optional<FileId> IdentifyFile(const std::string &path) {
   return FileId(info.st_dev, info.st_ino);
 }
 
-ReadClaim::ReadClaim() {
-  const std::lock_guard lock(TheRegistry().mutex);
-  TheRegistry().reads.insert(this);
+std::optional<FilePlace> LocateFile(const std::string &path) {
+  struct stat info {};
+  if (stat(path.c_str(), &info) == 0) {
+    if (S_ISCHR(info.st_mode) || S_ISSOCK(info.st_mode)) return std::nullopt;
+    return FilePlace({info.st_dev, info.st_ino}, "");
+  }
+  const std::string target = FollowLinks(path), folder = FolderOf(target);
+  if (stat((folder + ".").c_str(), &info) != 0) return std::nullopt;
+  return FilePlace({info.st_dev, info.st_ino}, target.substr(folder.size()));
 }
 
-ReadClaim::~ReadClaim() {
+FileClaim::FileClaim() {
   const std::lock_guard lock(TheRegistry().mutex);
-  TheRegistry().reads.erase(this);
+  TheRegistry().claims.insert(this);
 }
 
-void ReadClaim::Add(const std::string &path) {
-  if (WriteClaim::Covers(path)) FailOverwrite(path);
+FileClaim::~FileClaim() {
+  const std::lock_guard lock(TheRegistry().mutex);
+  TheRegistry().claims.erase(this);
+}
+
+void FileClaim::AddInput(const std::string &path) {
   const std::optional<FileId> file = IdentifyFile(path);
+  if (!file) return;
   const std::lock_guard lock(TheRegistry().mutex);
-  if (file) files_.insert(*file);
+  for (const FileClaim *claim : TheRegistry().claims) {
+    if (std::ranges::count(claim->outputs_, file, IdentifyFile) > 0) FailOverwrite(path);
+  }
+  inputs_.insert(*file);
 }
 
-bool ReadClaim::Covers(const std::string &path) {
-  const std::optional<FileId> file = IdentifyFile(path);
-  const std::lock_guard lock(TheRegistry().mutex);
-  return file && std::ranges::any_of(TheRegistry().reads, [&](const ReadClaim *claim) {
-           return claim->files_.contains(*file);
-         });
-}
-
-WriteClaim::WriteClaim() {
-  const std::lock_guard lock(TheRegistry().mutex);
-  TheRegistry().writes.insert(this);
-}
-
-WriteClaim::~WriteClaim() {
-  const std::lock_guard lock(TheRegistry().mutex);
-  TheRegistry().writes.erase(this);
-}
-
-void WriteClaim::Add(const std::string &path) {
+void FileClaim::AddOutput(const std::string &path) {
   RefuseClaimed(path);
   // A file that does not exist yet can be no input.
   if (!IdentifyFile(path)) return;
   const std::lock_guard lock(TheRegistry().mutex);
-  paths_.push_back(path);
-}
-
-bool WriteClaim::Covers(const std::string &path) {
-  const std::lock_guard lock(TheRegistry().mutex);
-  for (const WriteClaim *claim : TheRegistry().writes) {
-    for (const std::string &output : claim->paths_) {
-      const std::optional<FileId> file = IdentifyFile(output);
-      if (file && file == IdentifyFile(path)) return true;
-    }
-  }
-  return false;
+  outputs_.push_back(path);
 }
 
 void RefuseClaimed(const std::string &path) {
-  if (ReadClaim::Covers(path)) FailOverwrite(path);
+  const std::optional<FileId> file = IdentifyFile(path);
+  const std::lock_guard lock(TheRegistry().mutex);
+  for (const FileClaim *claim : TheRegistry().claims) {
+    if (file && claim->inputs_.contains(*file)) FailOverwrite(path);
+  }
 }
 
 }  // namespace nnetkit

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <set>
@@ -68,6 +69,13 @@ class File {
   std::unique_ptr<File> status_;  ///< A pipe from the command's shell.
 };
 
+/// The end to read and the end to write.
+std::array<File, 2> NewPipe(const std::string &name);
+
+/// Starts the program words[0], found on PATH, with each of `descriptors` under the number that it
+/// is paired with. Returns the child; or 0, with the cause in errno.
+pid_t Spawn(std::vector<std::string> words, const std::vector<std::pair<int, int>> &descriptors);
+
 /// The path of a name such as "file://odd%20", which is only ever a file. Nothing for other names.
 std::optional<std::string> PathOfFileUrl(std::string_view name);
 
@@ -86,38 +94,30 @@ using FileId = std::pair<uint64, uint64>;
 /// Nothing unless `path` is a regular file.
 std::optional<FileId> IdentifyFile(const std::string &path);
 
-/// While it lives, no Output of this process will open the files that were added to it.
-class ReadClaim {
- public:
-  ReadClaim();
-  ReadClaim(const ReadClaim &) = delete;
-  ~ReadClaim();
+/// What all names of one file have in common: its own identity or, until it exists, its folder's
+/// and its name there. Nothing for a terminal or /dev/null, which many outputs may share.
+using FilePlace = std::pair<FileId, std::string>;
+std::optional<FilePlace> LocateFile(const std::string &path);
 
-  /// Throws if a WriteClaim covers `path`.
-  void Add(const std::string &path);
-  static bool Covers(const std::string &path);
+/// Files that this process reads or will write. While a claim lives, no Output opens one of its
+/// inputs, and no claim takes one of its outputs as an input, so a clash shows before the work.
+class FileClaim {
+ public:
+  FileClaim();
+  FileClaim(const FileClaim &) = delete;
+  ~FileClaim();
+
+  void AddInput(const std::string &path);
+  void AddOutput(const std::string &path);
 
  private:
-  std::set<FileId> files_;
+  friend void RefuseClaimed(const std::string &path);
+
+  std::set<FileId> inputs_;
+  std::vector<std::string> outputs_;  // Not identities, which change when a file is replaced.
 };
 
-/// The outputs to come. While it lives, a ReadClaim on one is refused, so that the clash shows when
-/// the input is opened and not after the work.
-class WriteClaim {
- public:
-  WriteClaim();
-  WriteClaim(const WriteClaim &) = delete;
-  ~WriteClaim();
-
-  /// Throws if a ReadClaim covers `path`.
-  void Add(const std::string &path);
-  static bool Covers(const std::string &path);
-
- private:
-  std::vector<std::string> paths_;  // Not identities, which change when a file is replaced.
-};
-
-/// Throws if a ReadClaim covers `path`.
+/// Throws if `path` is an input of some FileClaim.
 void RefuseClaimed(const std::string &path);
 
 }  // namespace nnetkit

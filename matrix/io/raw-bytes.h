@@ -2,9 +2,7 @@
 
 // Values as they lie in memory, which is how Kaldi's binary files hold them.
 
-#include <algorithm>
 #include <bit>
-#include <span>
 #include <vector>
 
 #include "matrix/io/input.h"

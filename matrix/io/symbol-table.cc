@@ -22,10 +22,8 @@ SymbolTable::SymbolTable(const std::string &rxfilename) : source_(rxfilename) {
 
 int32 SymbolTable::Number(const std::string &name) const {
   if (const auto found = numbers_.find(name); found != numbers_.end()) return found->second;
-  std::vector<std::string> known;
-  known.reserve(names_.size());
-  for (const auto &[number, symbol] : names_) known.push_back(symbol);
-  Fail("{} is not in {}{}", Quoted(name), source_, DidYouMean(name, known));
+  Fail("{} is not in {}{}", Quoted(name), source_,
+       DidYouMean(name, names_, [](const auto &entry) { return entry.second; }));
 }
 
 std::string SymbolTable::Name(int32 number) const {

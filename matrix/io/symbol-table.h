@@ -19,8 +19,6 @@ class SymbolTable {
   bool Has(const std::string &name) const { return numbers_.contains(name); }
   /// Throws if the number has no name.
   std::string Name(int32 number) const;
-  /// One more than the highest number.
-  int64 Size() const { return names_.empty() ? 0 : int64{names_.rbegin()->first} + 1; }
 
  private:
   std::string source_;

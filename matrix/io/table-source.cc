@@ -53,10 +53,10 @@ std::vector<ScriptLine> ReadScript(const std::string &rxfilename) {
   return lines;
 }
 
-void ClaimInput(ReadClaim &claim, std::string_view rxfilename) {
+void ClaimInput(FileClaim &claim, std::string_view rxfilename) {
   const InputName name(rxfilename);
-  if (name.kind == InputName::kFile) claim.Add(name.target);
-  if (name.kind == InputName::kStandard) claim.Add("/dev/stdin");
+  if (name.kind == InputName::kFile) claim.AddInput(name.target);
+  if (name.kind == InputName::kStandard) claim.AddInput("/dev/stdin");
 }
 
 std::unique_ptr<Input> LocationCache::OpenArchive(InputName name) {
@@ -105,7 +105,7 @@ TableSource::TableSource(const std::string &rspecifier)
   for (const ScriptLine &line : lines_) {
     const InputName name = InContext(name_, [&] { return InputName(line.location); });
     if (name.kind == InputName::kFile && targets.insert(name.target).second)
-      claim_.Add(name.target);
+      claim_.AddInput(name.target);
   }
 }
 

@@ -74,7 +74,7 @@ class TableSource {
 
   Specifier specifier_;
   std::string name_;
-  ReadClaim claim_;
+  FileClaim claim_;
   std::vector<ScriptLine> lines_;
   mutable LocationCache cache_;
   std::unique_ptr<Input> archive_;
@@ -84,6 +84,6 @@ class TableSource {
 };
 
 /// Adds the file behind `rxfilename`, if there is one.
-void ClaimInput(ReadClaim &claim, std::string_view rxfilename);
+void ClaimInput(FileClaim &claim, std::string_view rxfilename);
 
 }  // namespace nnetkit

@@ -22,16 +22,9 @@ std::string ReadOnlyWord(Input &input) {
 }
 
 template <class T>
-T ReadNumber(TokenReader &reader) {
-  T value{};
-  reader.Read(value);
-  return value;
-}
-
-template <class T>
 T ReadScalar(Input &input) {
   TokenReader reader(input);
-  return reader.Binary() ? ReadNumber<T>(reader) : Parse<T>(ReadOnlyWord(input));
+  return reader.Binary() ? ReadField<T>(reader) : Parse<T>(ReadOnlyWord(input));
 }
 
 template <class T>
@@ -43,7 +36,7 @@ void WriteScalar(Output &output, bool binary, T value) {
 /// A binary count, and then as many items. The list grows only as they arrive.
 template <class ReadItem>
 auto ReadList(TokenReader &reader, const ReadItem &read_item) {
-  const auto count = ReadNumber<int32>(reader);
+  const auto count = ReadField<int32>(reader);
   if (count < 0) Fail("the data is damaged: it gives a size of {}", count);
   std::vector<decltype(read_item())> items;
   while (std::ssize(items) < count) items.push_back(read_item());
@@ -80,14 +73,14 @@ void ReadValue(Input &input, float &value) { value = ReadScalar<float>(input); }
 void ReadValue(Input &input, std::string &value) {
   // Words are always text, so a binary label is a number.
   TokenReader reader(input);
-  value = reader.Binary() ? std::to_string(ReadNumber<int32>(reader)) : ReadOnlyWord(input);
+  value = reader.Binary() ? std::to_string(ReadField<int32>(reader)) : ReadOnlyWord(input);
   CheckWord(value, "label");
 }
 
 void ReadValue(Input &input, std::vector<int32> &value) {
   TokenReader reader(input);
   if (reader.Binary()) {
-    value = ReadList(reader, [&] { return ReadNumber<int32>(reader); });
+    value = ReadList(reader, [&] { return ReadField<int32>(reader); });
     return;
   }
   const std::string line = RestOfLine(input);
@@ -100,8 +93,8 @@ void ReadValue(Input &input, std::vector<int32> &value) {
 void ReadValue(Input &input, Posterior &value) {
   TokenReader reader(input);
   const auto read_pair = [&] {
-    const auto label = ReadNumber<int32>(reader);
-    return std::pair(label, ReadNumber<float>(reader));
+    const auto label = ReadField<int32>(reader);
+    return std::pair(label, ReadField<float>(reader));
   };
   value = reader.Binary() ? ReadList(reader, [&] { return ReadList(reader, read_pair); })
                           : ParsePosterior(RestOfLine(input));
@@ -133,7 +126,7 @@ void WriteValue(Output &output, Encoding encoding, const std::vector<int32> &val
   TokenWriter writer(output, encoding.binary);
   if (encoding.binary) writer.Write(static_cast<int32>(value.size()));
   for (const int32 element : value) writer.Write(element);
-  if (!encoding.binary) output.Write("\n");
+  writer.EndLine();
 }
 
 void WriteValue(Output &output, Encoding encoding, const Posterior &value) {
@@ -147,7 +140,7 @@ void WriteValue(Output &output, Encoding encoding, const Posterior &value) {
     }
     if (!encoding.binary) writer.WriteToken("]");
   }
-  if (!encoding.binary) output.Write("\n");
+  writer.EndLine();
 }
 
 void CheckWord(std::string_view word, std::string_view what) {

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <filesystem>
 #include <unordered_map>
 
 #include "matrix/io/array.h"
@@ -11,22 +10,13 @@
 namespace nnetkit {
 namespace {
 
-/// Neither need exist yet.
-bool AreSameFile(const std::string &a, const std::string &b) {
-  if (const std::optional<FileId> file = IdentifyFile(a)) return file == IdentifyFile(b);
-  const auto resolve = [](const std::string &path) {
-    std::error_code unreachable;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(FollowLinks(path)),
-                                             unreachable);
-  };
-  return access(a.c_str(), F_OK) != 0 && !resolve(a).empty() && resolve(a) == resolve(b);
-}
-
 /// Where entries go: an archive and perhaps its index, or the files that an existing scp names.
 class TableSink {
  public:
-  explicit TableSink(const std::string &wspecifier)
-      : specifier_(Specifier::ForWriting(wspecifier)), name_(wspecifier) {
+  TableSink(const std::string &wspecifier, Compression compression)
+      : specifier_(Specifier::ForWriting(wspecifier)),
+        name_(wspecifier),
+        compression_(compression) {
     if (specifier_.archive.empty()) {
       for (ScriptLine &line : ReadScript(specifier_.script)) {
         locations_.emplace(std::move(line.key), std::move(line.location));
@@ -34,7 +24,8 @@ class TableSink {
       return;
     }
     RefuseClaimed(specifier_.script);
-    if (!specifier_.script.empty() && AreSameFile(specifier_.archive, specifier_.script)) {
+    const std::optional<FilePlace> place = LocateFile(specifier_.archive);
+    if (!specifier_.script.empty() && place && place == LocateFile(specifier_.script)) {
       Fail("{}: the archive and its index are the same file", name_);
     }
     const Output::Mode mode = specifier_.flush ? Output::kInPlace : Output::kAtomic;
@@ -42,7 +33,7 @@ class TableSink {
     if (!specifier_.script.empty()) index_.emplace(specifier_.script, mode);
   }
 
-  bool Binary() const { return !specifier_.text; }
+  Encoding GetEncoding() const { return {!specifier_.text, compression_}; }
 
   void Write(const std::string &key, const std::function<void(Output &)> &write_value) {
     if (getpid() != owner_) Fail("{}: a forked process needs a writer of its own", name_);
@@ -93,6 +84,7 @@ class TableSink {
 
   Specifier specifier_;
   std::string name_;
+  Compression compression_;
   pid_t owner_ = getpid();
   std::optional<Output> archive_;
   std::optional<Output> index_;
@@ -102,12 +94,8 @@ class TableSink {
 }  // namespace
 
 template <class T>
-struct TableWriter<T>::State {
-  State(const std::string &wspecifier, Compression compression)
-      : sink(wspecifier), encoding{sink.Binary(), compression} {}
-
-  TableSink sink;
-  Encoding encoding;
+struct TableWriter<T>::State : TableSink {
+  using TableSink::TableSink;
 };
 
 template <class T>
@@ -119,17 +107,17 @@ TableWriter<T>::~TableWriter() = default;
 
 template <class T>
 void TableWriter<T>::Write(const std::string &key, TableView<T> value) {
-  state_->sink.Write(key, [&](Output &output) { WriteValue(output, state_->encoding, value); });
+  state_->Write(key, [&](Output &output) { WriteValue(output, state_->GetEncoding(), value); });
 }
 
 template <class T>
 void TableWriter<T>::Flush() {
-  state_->sink.Flush();
+  state_->Flush();
 }
 
 template <class T>
 void TableWriter<T>::Close() {
-  state_->sink.Close();
+  state_->Close();
 }
 
 #define NNETKIT_INSTANTIATE_TABLES(T)   \
@@ -145,6 +133,7 @@ NNETKIT_INSTANTIATE_TABLES(float);
 NNETKIT_INSTANTIATE_TABLES(std::string);
 NNETKIT_INSTANTIATE_TABLES(std::vector<int32>);
 NNETKIT_INSTANTIATE_TABLES(Posterior);
+template class SequentialReader<Array>;
 template class TableWriter<ArrayView>;
 
 }  // namespace nnetkit

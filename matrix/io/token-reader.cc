@@ -144,11 +144,9 @@ T ReadWholeFile(const std::string &rxfilename) {
   if (name.kind == InputName::kCommand) {
     Fail("{} must be a file; commands run only from arguments and scp entries", Quoted(rxfilename));
   }
-  ReadClaim().Add(name.target);
-  Input input(rxfilename);
+  FileClaim().AddInput(name.target);
   T value;
-  InContext(input.Name(), [&] { TokenReader(input).Read(value); });
-  input.Close();
+  ReadTokenFile(rxfilename, [&](TokenReader &reader) { reader.Read(value); });
   return value;
 }
 
@@ -276,6 +274,15 @@ void TokenReader::Read(IntPairs &value) {
     value.emplace_back(Parse<int32>(halves[0]), Parse<int32>(halves[1]));
   };
   ReadBracketed(input_, "a list of pairs", add, [] {});
+}
+
+void ReadTokenFile(const std::string &rxfilename, const std::function<void(TokenReader &)> &read) {
+  Input input(rxfilename);
+  InContext(input.Name(), [&] {
+    TokenReader reader(input);
+    read(reader);
+  });
+  input.Close();
 }
 
 Matrix ReadMatrix(const std::string &rxfilename) { return ReadWholeFile<Matrix>(rxfilename); }

@@ -2,6 +2,7 @@
 
 // Kaldi's encoding of tokens, numbers, vectors and matrices, in text and in binary.
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -64,6 +65,13 @@ class TokenWriter {
   TokenWriter FiniteOnly() const;
 
   void WriteToken(std::string_view token);
+  /// A token, and the value after it.
+  void WriteField(std::string_view token, const auto &value) {
+    WriteToken(token);
+    Write(value);
+  }
+  /// Does nothing in binary.
+  void EndLine() { output_.Write(binary_ ? "" : "\n"); }
   void Write(bool value);
   void Write(int32 value);
   void Write(float value);
@@ -83,6 +91,22 @@ class TokenWriter {
   bool binary_;
   bool finite_only_ = false;
 };
+
+/// The next value, after `token` if that is not empty.
+template <class T>
+T ReadField(TokenReader &reader, std::string_view token = "") {
+  if (!token.empty()) reader.Expect(token);
+  T value{};
+  reader.Read(value);
+  return value;
+}
+
+/// Opens a file for `read` or `write`, and closes it. Errors name the file.
+void ReadTokenFile(const std::string &rxfilename, const std::function<void(TokenReader &)> &read);
+void WriteTokenFile(const std::string &wxfilename, bool binary,
+                    const std::function<void(TokenWriter &)> &write);
+/// The bytes that WriteTokenFile would write.
+std::string TokenBytes(bool binary, const std::function<void(TokenWriter &)> &write);
 
 /// A file that holds one matrix or vector. Configs name such files, so commands are refused.
 Matrix ReadMatrix(const std::string &rxfilename);

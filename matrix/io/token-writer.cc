@@ -131,4 +131,20 @@ void TokenWriter::Write(const IntPairs &value) {
   output_.Write("]\n");
 }
 
+void WriteTokenFile(const std::string &wxfilename, bool binary,
+                    const std::function<void(TokenWriter &)> &write) {
+  Output output(wxfilename);
+  TokenWriter writer(output, binary);
+  write(writer);
+  output.Close();
+}
+
+std::string TokenBytes(bool binary, const std::function<void(TokenWriter &)> &write) {
+  std::string bytes;
+  Output output(&bytes);
+  TokenWriter writer(output, binary);
+  write(writer);
+  return bytes;
+}
+
 }  // namespace nnetkit

@@ -137,9 +137,8 @@ void FlagSet::Set(std::string_view text) {
   const FlagText setting(text);
   const auto found = flags_.find(setting.name);
   if (found == flags_.end()) {
-    std::vector<std::string> known;
-    for (const auto &[name, flag] : flags_) known.push_back("--" + name);
-    Fail("unknown flag {}{}", Quoted("--" + setting.name), DidYouMean("--" + setting.name, known));
+    Fail("unknown flag {}{}", Quoted("--" + setting.name),
+         DidYouMean("--" + setting.name, flags_, [](auto &known) { return "--" + known.first; }));
   }
   FlagInfo &flag = found->second;
   flag.given = true;
@@ -198,6 +197,13 @@ std::map<std::string, std::string> FlagSet::Values() const {
     if (flag.set && !flag.standard) values[name] = flag.show();
   }
   return values;
+}
+
+void RefuseUnless(bool can_act, std::string_view reason, const FlagSet &flags,
+                  std::initializer_list<const char *> names) {
+  for (const char *name : names) {
+    if (!can_act && flags.Given(name)) Fail("--{} {}", name, reason);
+  }
 }
 
 }  // namespace nnetkit

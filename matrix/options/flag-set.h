@@ -105,4 +105,8 @@ class FlagSet {
   bool allow_pipes_ = true;
 };
 
+/// Throws "--NAME reason" if one of the named flags is given though it cannot act.
+void RefuseUnless(bool can_act, std::string_view reason, const FlagSet &flags,
+                  std::initializer_list<const char *> names);
+
 }  // namespace nnetkit

@@ -1,7 +1,5 @@
 #include "nnet/chain/example.h"
 
-#include <algorithm>
-
 #include "matrix/io/raw-bytes.h"
 #include "matrix/io/table-readers.h"
 #include "nnet/limits.h"
@@ -14,14 +12,6 @@ struct Index {
   int32 n = 0;
   int32 t = 0;
 };
-
-template <class T>
-T ReadField(TokenReader &reader, std::string_view token) {
-  T value{};
-  reader.Expect(token);
-  reader.Read(value);
-  return value;
-}
 
 /// In binary, most indexes are one byte: the difference in time from the index before.
 std::vector<Index> ReadIndexes(TokenReader &reader) {

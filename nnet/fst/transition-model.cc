@@ -14,22 +14,15 @@ namespace {
 /// The binary form has a list that is as long as the highest phone's number.
 constexpr int32 kMaxPhone = 1 << 20;
 
-int32 ReadInt(TokenReader &reader) {
-  int32 value = 0;
-  reader.Read(value);
-  return value;
-}
+int32 ReadInt(TokenReader &reader) { return ReadField<int32>(reader); }
 
 std::pair<int32, BaseFloat> ReadTransition(TokenReader &reader) {
-  std::pair<int32, BaseFloat> transition;
-  reader.Read(transition.first);
-  reader.Read(transition.second);
-  return transition;
+  return {ReadInt(reader), ReadField<BaseFloat>(reader)};
 }
 
 void WriteLine(TokenWriter &writer, std::string_view token) {
   writer.WriteToken(token);
-  if (!writer.Binary()) writer.Bytes().Write("\n");
+  writer.EndLine();
 }
 
 }  // namespace
@@ -39,8 +32,7 @@ TransitionModel::TransitionModel(TokenReader &reader) {
     reader.Expect("<Topology>");
     reader.Binary() ? ReadBinaryTopology(reader) : ReadTextTopology(reader);
     ReadTuples(reader);
-    reader.Expect("<LogProbs>");
-    reader.Read(log_probs_);
+    log_probs_ = ReadField<Vector>(reader, "<LogProbs>");
     reader.Expect("</LogProbs>");
     reader.Expect("</TransitionModel>");
     NumberTransitions();
@@ -68,8 +60,8 @@ void TransitionModel::ReadTextTopology(TokenReader &reader) {
     reader.Expect("<ForPhones>");
     while (!reader.Accept("</ForPhones>")) hmm.phones.push_back(Parse<int32>(reader.ReadToken()));
     while (!reader.Accept("</TopologyEntry>")) {
-      reader.Expect("<State>");
-      if (ReadInt(reader) != std::ssize(hmm.states)) Fail("an HMM's states are out of order");
+      if (ReadField<int32>(reader, "<State>") != std::ssize(hmm.states))
+        Fail("an HMM's states are out of order");
       HmmState &state = hmm.states.emplace_back();
       if (reader.Accept("<PdfClass>") || reader.Accept("<ForwardPdfClass>")) {
         state.forward_class = ReadInt(reader);
@@ -160,19 +152,17 @@ bool TransitionModel::HasSelfLoopPdfs() const {
 }
 
 void TransitionModel::Write(TokenWriter &writer) const {
-  const auto end_line = [&] { writer.Bytes().Write(writer.Binary() ? "" : "\n"); };
-  end_line();
+  writer.EndLine();
   WriteLine(writer, "<Topology>");
   writer.Binary() ? WriteBinaryTopology(writer) : WriteTextTopology(writer);
   WriteLine(writer, "</Topology>");
   const bool triples = !HasSelfLoopPdfs();
-  writer.WriteToken(triples ? "<Triples>" : "<Tuples>");
-  writer.Write(static_cast<int32>(tuples_.size()));
-  end_line();
+  writer.WriteField(triples ? "<Triples>" : "<Tuples>", static_cast<int32>(tuples_.size()));
+  writer.EndLine();
   for (const Tuple &tuple : tuples_) {
     for (const int32 number : {tuple.phone, tuple.state, tuple.forward_pdf}) writer.Write(number);
     if (!triples) writer.Write(tuple.self_loop_pdf);
-    end_line();
+    writer.EndLine();
   }
   WriteLine(writer, triples ? "</Triples>" : "</Tuples>");
   WriteLine(writer, "<LogProbs>");
@@ -183,25 +173,22 @@ void TransitionModel::Write(TokenWriter &writer) const {
 
 void TransitionModel::WriteTextTopology(TokenWriter &writer) const {
   const bool has_self_loop_pdfs = HasSelfLoopPdfs();
-  const auto write_field = [&](std::string_view token, int32 value) {
-    writer.WriteToken(token);
-    writer.Write(value);
-  };
   for (const Hmm &hmm : hmms_) {
     WriteLine(writer, "<TopologyEntry>");
     WriteLine(writer, "<ForPhones>");
     for (const int32 phone : hmm.phones) writer.Write(phone);
-    writer.Bytes().Write("\n");
+    writer.EndLine();
     WriteLine(writer, "</ForPhones>");
     for (int32 s = 0; s < std::ssize(hmm.states); ++s) {
       const HmmState &state = hmm.states[s];
-      write_field("<State>", s);
+      writer.WriteField("<State>", s);
       if (state.forward_class != kNoPdfClass) {
-        write_field(has_self_loop_pdfs ? "<ForwardPdfClass>" : "<PdfClass>", state.forward_class);
-        if (has_self_loop_pdfs) write_field("<SelfLoopPdfClass>", state.self_loop_class);
+        writer.WriteField(has_self_loop_pdfs ? "<ForwardPdfClass>" : "<PdfClass>",
+                          state.forward_class);
+        if (has_self_loop_pdfs) writer.WriteField("<SelfLoopPdfClass>", state.self_loop_class);
       }
       for (const auto &[next, probability] : state.transitions) {
-        write_field("<Transition>", next);
+        writer.WriteField("<Transition>", next);
         writer.Write(probability);
       }
       WriteLine(writer, "</State>");

@@ -115,11 +115,7 @@ bool Compare(const Trial &trial, const Device &gpu, double tolerance) {
 
 void CheckGpuOnSample(const Nnet &nnet, const GraphEnds &ends, bool training) {
   if (!UsingGpu()) return;
-  Trial trial = {.ends = ends};
-  Output bytes(&trial.model);
-  TokenWriter writer(bytes, true);
-  WriteNnet(nnet, writer);
-
+  Trial trial = {TokenBytes(true, [&](TokenWriter &writer) { WriteNnet(nnet, writer); }), ends};
   const Device gpu = ActiveDevice();
   const double tolerance =
       gpu.precision == Precision::kFp32 ? kFloatTolerance : kLowPrecisionTolerance;

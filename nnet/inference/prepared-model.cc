@@ -81,18 +81,14 @@ PreparedModel::PreparedModel(const std::string &rxfilename, const ComputeOptions
     : engine_(Prepare(options, [&] { return ReadModel(rxfilename, ModelUse::kEngine); })) {}
 
 PreparedModel PreparedModel::FromBytes(std::string_view bytes, const ComputeOptions &options) {
-  PreparedModel model;
-  model.engine_ = Prepare(options, [&] {
+  return PreparedModel(Prepare(options, [&] {
     Input input = Input::FromBytes(std::string(bytes));
     return InContext("the model in memory", [&] { return ReadModel(input, ModelUse::kEngine); });
-  });
-  return model;
+  }));
 }
 
 PreparedModel PreparedModel::FromModel(Model model, const ComputeOptions &options) {
-  PreparedModel prepared;
-  prepared.engine_ = Prepare(options, [&] { return std::move(model); });
-  return prepared;
+  return PreparedModel(Prepare(options, [&] { return std::move(model); }));
 }
 
 std::string PreparedModel::DescribeSteps() const { return ToString(engine_->GetGraph()); }

@@ -17,19 +17,12 @@
 namespace nnetkit {
 namespace {
 
-bool Matches(const std::string &pattern, const std::string &name) {
-  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-}
-
 /// Calls `edit` with the index of each component that the line's `name=` matches. It returns
 /// whether it applied.
 void EditComponents(ConfigLine &line, Nnet &nnet, const std::function<bool(int32)> &edit) {
   const std::string pattern = line.Get<std::string>("name").value_or("*");
-  int32 count = 0;
-  for (int32 c = 0; c < nnet.NumComponents(); ++c) {
-    if (Matches(pattern, nnet.ComponentName(c)) && edit(c)) ++count;
-  }
-  if (count == 0) Warn("{} name={} applies to no component", line.FirstWord(), pattern);
+  if (std::ranges::count_if(nnet.ComponentsMatching(pattern), edit) == 0)
+    Warn("{} name={} applies to no component", line.FirstWord(), pattern);
 }
 
 void SetRate(ConfigLine &line, Nnet &nnet) {
@@ -109,8 +102,9 @@ void RemoveOutputNodes(ConfigLine &line, Nnet &nnet) {
   const auto pattern = line.Require<std::string>("name");
   const auto is_output = [](const Node &node) { return node.kind == Node::Kind::kOutput; };
   std::vector<Node> nodes = nnet.Nodes();
-  std::erase_if(nodes,
-                [&](const Node &node) { return is_output(node) && Matches(pattern, node.name); });
+  std::erase_if(nodes, [&](const Node &node) {
+    return is_output(node) && fnmatch(pattern.c_str(), node.name.c_str(), 0) == 0;
+  });
   if (std::none_of(nodes.begin(), nodes.end(), is_output)) Fail("it would remove every output");
   nnet.SetNodes(std::move(nodes));
 }
@@ -174,15 +168,12 @@ constexpr Directive kDirectives[] = {
 
 void ApplyDirective(ConfigLine line, Nnet &nnet) {
   if (line.Empty()) return;
-  std::vector<std::string> names;
-  for (const auto &[name, apply] : kDirectives) {
-    if (name == line.FirstWord()) {
-      apply(line, nnet);
-      return line.CheckAllUsed();
-    }
-    names.emplace_back(name);
-  }
-  Fail("there is no such directive{}", DidYouMean(line.FirstWord(), names));
+  const auto *directive = std::ranges::find(kDirectives, line.FirstWord(), &Directive::name);
+  if (directive == std::end(kDirectives))
+    Fail("there is no such directive{}",
+         DidYouMean(line.FirstWord(), kDirectives, &Directive::name));
+  directive->apply(line, nnet);
+  line.CheckAllUsed();
 }
 
 /// Writes each node and component, and reads it back, so no check can be missed.
@@ -194,12 +185,10 @@ void CheckReadable(const Nnet &nnet) {
     });
   }
   for (int32 c = 0; c < nnet.NumComponents(); ++c) {
-    std::string bytes;
-    Output output(&bytes);
-    TokenWriter writer(output, true);
-    writer.WriteToken(nnet.ComponentName(c));
-    nnet.GetComponent(c).Write(writer);
-    Input input = Input::FromBytes(std::move(bytes));
+    Input input = Input::FromBytes(TokenBytes(true, [&](TokenWriter &writer) {
+      writer.WriteToken(nnet.ComponentName(c));
+      nnet.GetComponent(c).Write(writer);
+    }));
     TokenReader reader(input);
     InContext("component " + Quoted(nnet.ComponentName(c)), [&] {
       reader.ReadToken();
@@ -251,10 +240,6 @@ void ApplyEdit(std::string_view directives, Nnet &nnet) {
       }
     }
   });
-}
-
-void SetLearningRate(BaseFloat rate, Nnet &nnet) {
-  ApplyEdit(fmt::format("set-learning-rate learning-rate={}", rate), nnet);
 }
 
 void SetBatchNormTestMode(bool test_mode, Nnet &nnet) {

@@ -21,9 +21,6 @@ void ApplyConfig(Input &config, uint64 seed, Nnet &nnet);
 /// with semicolons or line ends between them.
 void ApplyEdit(std::string_view directives, Nnet &nnet);
 
-/// Each updatable component gets `rate` times its factor.
-void SetLearningRate(BaseFloat rate, Nnet &nnet);
-
 /// Sets the test mode of every BatchNorm.
 void SetBatchNormTestMode(bool test_mode, Nnet &nnet);
 /// Puts every component in test mode.

@@ -26,11 +26,10 @@ class Svd {
         u_(weights.rows, size_),
         s_(size_),
         vt_(size_, weights.cols) {
-    Matrix a(HostMirror(weights).View());
+    Matrix a = ToHost(weights);
     if (!std::all_of(a.View().data, a.View().data + weights.Size(),
-                     [](BaseFloat w) { return std::isfinite(w); })) {
+                     [](BaseFloat w) { return std::isfinite(w); }))
       Fail("its weights are not all finite");
-    }
     // LAPACK goes by columns, so it sees the transpose, V S U^T.
     std::vector<int32> integer_work(size_t{8} * size_);
     const auto decompose = [&](BaseFloat *work, int32 work_size) {

@@ -5,15 +5,12 @@
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
 #include "nnet/components/affine.h"
-#include "nnet/components/base/component-type.h"
 #include "nnet/config-line.h"
 #include "nnet/fst/transition-model.h"
 #include "nnet/limits.h"
 
 namespace nnetkit {
 namespace {
-
-constexpr std::string_view kTransitionModelEnd = "</TransitionModel> ";
 
 /// Says what a file is, given the token that stands where <Nnet3> should.
 [[noreturn]] void FailNotNnet3(const std::string &token) {
@@ -49,23 +46,14 @@ std::vector<Node> ReadNodes(TokenReader &reader) {
 }
 
 /// A transition model has no length field, so its end is found by its closing token.
-std::string ReadTransitionModel(Input &input) {
+AcousticParts ReadTransitionModel(TokenReader &reader) {
+  Input &input = reader.Bytes();
   std::string bytes;
-  const std::string_view token = Trim(kTransitionModelEnd);
-  while (!bytes.ends_with(token)) {
+  while (!bytes.ends_with("</TransitionModel>")) {
     if (input.Peek() < 0) Fail("the file is cut short, inside its transition model");
     bytes += static_cast<char>(input.Get());
   }
-  return bytes + ' ';
-}
-
-void ReadAfterNnet(TokenReader &reader, AcousticParts &acoustic) {
-  reader.Expect("<LeftContext>");
-  reader.Read(acoustic.left_context);
-  reader.Expect("<RightContext>");
-  reader.Read(acoustic.right_context);
-  reader.Expect("<Priors>");
-  reader.Read(acoustic.priors);
+  return {bytes + ' ', reader.Binary()};
 }
 
 std::unique_ptr<Component> ReadComponentFor(ModelUse use, TokenReader &reader) {
@@ -76,8 +64,14 @@ std::unique_ptr<Component> ReadComponentFor(ModelUse use, TokenReader &reader) {
   return component;
 }
 
-void EndTextLine(TokenWriter &writer) {
-  if (!writer.Binary()) writer.Bytes().Write("\n");
+Model ReadModel(TokenReader &reader, ModelUse use) {
+  if (!reader.Accept("<TransitionModel>")) return {ReadNnet(reader, use)};
+  AcousticParts acoustic = ReadTransitionModel(reader);
+  Nnet nnet = ReadNnet(reader, use);
+  acoustic.left_context = ReadField<int32>(reader, "<LeftContext>");
+  acoustic.right_context = ReadField<int32>(reader, "<RightContext>");
+  acoustic.priors = ReadField<Vector>(reader, "<Priors>");
+  return {std::move(nnet), std::move(acoustic)};
 }
 
 }  // namespace
@@ -85,9 +79,7 @@ void EndTextLine(TokenWriter &writer) {
 Nnet ReadNnet(TokenReader &reader, ModelUse use) {
   if (!reader.Accept("<Nnet3>")) FailNotNnet3(reader.PeekToken());
   std::vector<Node> nodes = ReadNodes(reader);
-  int32 count = 0;
-  reader.Expect("<NumComponents>");
-  reader.Read(count);
+  const auto count = ReadField<int32>(reader, "<NumComponents>");
   if (count < 0 || count > kMaxNodes)
     Fail("it has {} components; the limit is {}", count, kMaxNodes);
   std::vector<Nnet::NamedComponent> components;
@@ -111,9 +103,8 @@ void WriteNnet(const Nnet &nnet, TokenWriter &writer) {
     writer.Bytes().Write("\n" + line);
   }
   writer.Bytes().Write("\n\n");
-  writer.WriteToken("<NumComponents>");
-  writer.Write(nnet.NumComponents());
-  EndTextLine(writer);
+  writer.WriteField("<NumComponents>", nnet.NumComponents());
+  writer.EndLine();
   for (int32 c = 0; c < nnet.NumComponents(); ++c) {
     writer.WriteToken("<ComponentName>");
     writer.WriteToken(nnet.ComponentName(c));
@@ -121,37 +112,28 @@ void WriteNnet(const Nnet &nnet, TokenWriter &writer) {
       TokenWriter finite = writer.FiniteOnly();
       nnet.GetComponent(c).Write(finite);
     });
-    EndTextLine(writer);
+    writer.EndLine();
   }
   writer.WriteToken("</Nnet3>");
 }
 
 Model ReadModel(Input &input, ModelUse use) {
   TokenReader reader(input);
-  Model model;
-  if (reader.Accept("<TransitionModel>")) {
-    model.acoustic = AcousticParts{ReadTransitionModel(input), reader.Binary()};
-  }
-  model.nnet = ReadNnet(reader, use);
-  if (model.acoustic) ReadAfterNnet(reader, *model.acoustic);
-  return model;
+  return ReadModel(reader, use);
 }
 
 Model ReadModel(const std::string &rxfilename, ModelUse use) {
-  Input input(rxfilename);
-  Model model = InContext(input.Name(), [&] { return ReadModel(input, use); });
-  input.Close();
+  Model model;
+  ReadTokenFile(rxfilename, [&](TokenReader &reader) { model = ReadModel(reader, use); });
   return model;
 }
 
 AcousticParts ReadTransitionModelFile(const std::string &rxfilename) {
-  Input input(rxfilename);
-  AcousticParts acoustic = InContext(input.Name(), [&] {
-    TokenReader reader(input);
+  AcousticParts acoustic;
+  ReadTokenFile(rxfilename, [&](TokenReader &reader) {
     reader.Expect("<TransitionModel>");
-    return AcousticParts{ReadTransitionModel(input), reader.Binary()};
+    acoustic = ReadTransitionModel(reader);
   });
-  input.Close();
   return acoustic;
 }
 
@@ -161,31 +143,24 @@ void WriteTransitionModel(const AcousticParts &acoustic, TokenWriter &writer) {
     return TransitionModel::FromBytes(acoustic.transition_model, acoustic.binary).Write(writer);
   }
   writer.Bytes().Write(acoustic.transition_model);
-  EndTextLine(writer);
+  writer.EndLine();
 }
 
 void WriteNnet(const Nnet &nnet, const std::string &wxfilename, bool binary) {
-  Output output(wxfilename);
-  TokenWriter writer(output, binary);
-  WriteNnet(nnet, writer);
-  output.Close();
+  WriteTokenFile(wxfilename, binary, [&](TokenWriter &writer) { WriteNnet(nnet, writer); });
 }
 
 void WriteModel(const Model &model, const std::string &wxfilename, bool binary) {
   if (!model.acoustic) return WriteNnet(model.nnet, wxfilename, binary);
   const AcousticParts &acoustic = *model.acoustic;
-  Output output(wxfilename);
-  TokenWriter writer(output, binary);
-  WriteTransitionModel(acoustic, writer);
-  WriteNnet(model.nnet, writer);
-  writer.WriteToken("<LeftContext>");
-  writer.Write(acoustic.left_context);
-  writer.WriteToken("<RightContext>");
-  writer.Write(acoustic.right_context);
-  writer.WriteToken("<Priors>");
-  InContext("will not write the priors",
-            [&] { writer.FiniteOnly().Write(ConstVectorView(acoustic.priors)); });
-  output.Close();
+  WriteTokenFile(wxfilename, binary, [&](TokenWriter &writer) {
+    WriteTransitionModel(acoustic, writer);
+    WriteNnet(model.nnet, writer);
+    writer.WriteField("<LeftContext>", acoustic.left_context);
+    writer.WriteField("<RightContext>", acoustic.right_context);
+    InContext("will not write the priors",
+              [&] { writer.FiniteOnly().WriteField("<Priors>", acoustic.priors); });
+  });
 }
 
 }  // namespace nnetkit

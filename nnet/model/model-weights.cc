@@ -2,8 +2,6 @@
 
 #include "nnet/model-weights.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -17,28 +15,16 @@
 #include "nnet/model/model-file.h"
 
 namespace nnetkit {
-namespace {
-
-std::set<int32> ComponentsMatching(std::string_view patterns, const Nnet &nnet) {
-  std::set<int32> matching;
-  for (const std::string_view pattern : Split(patterns, ",")) {
-    bool found = false;
-    for (int32 c = 0; c < nnet.NumComponents(); ++c) {
-      if (fnmatch(std::string(pattern).c_str(), nnet.ComponentName(c).c_str(), 0) != 0) continue;
-      matching.insert(c);
-      found = true;
-    }
-    if (!found) Fail("--float-layers: no component matches {}", Quoted(pattern));
-  }
-  return matching;
-}
-
-}  // namespace
 
 void SetStorage(std::string_view form, std::string_view float_layers, Nnet &nnet) {
   if (form != "int8" && form != "float16" && form != "float32")
     Fail("--store must be int8, float16 or float32, got {}", Quoted(form));
-  const std::set<int32> spared = ComponentsMatching(float_layers, nnet);
+  std::set<int32> spared;
+  for (const std::string_view pattern : Split(float_layers, ",")) {
+    const std::vector<int32> matching = nnet.ComponentsMatching(std::string(pattern));
+    if (matching.empty()) Fail("--float-layers: no component matches {}", Quoted(pattern));
+    spared.insert(matching.begin(), matching.end());
+  }
   LayerInputs inputs;
   for (const Node &node : nnet.Nodes()) {
     if (form == "int8" && node.kind == Node::Kind::kOutput)
@@ -77,9 +63,8 @@ struct ModelWeights::State {
 
   CuView Find(const std::string &name) const {
     if (const auto found = views.find(name); found != views.end()) return found->second;
-    std::vector<std::string> names(parameters.size());
-    std::ranges::transform(parameters, names.begin(), &Parameter::name);
-    Fail("there is no parameter named {}{}", Quoted(name), DidYouMean(name, names));
+    Fail("there is no parameter named {}{}", Quoted(name),
+         DidYouMean(name, parameters, &Parameter::name));
   }
 
   /// Runs the body of a public function, on the device that holds the model.
@@ -105,7 +90,7 @@ const std::vector<ModelWeights::Parameter> &ModelWeights::Parameters() const {
 }
 
 Matrix ModelWeights::Get(const std::string &name) const {
-  return state_->Run([&] { return Matrix(HostMirror(state_->Find(name)).View()); });
+  return state_->Run([&] { return ToHost(state_->Find(name)); });
 }
 
 void ModelWeights::Set(const std::string &name, ConstMatrixView values) {
@@ -114,11 +99,10 @@ void ModelWeights::Set(const std::string &name, ConstMatrixView values) {
     if (values.rows != own.rows || values.cols != own.cols) {
       Fail("{} is {} x {}, not {} x {}", name, own.rows, own.cols, values.rows, values.cols);
     }
+    const auto is_finite = [](float x) { return std::isfinite(x); };
     for (int32 r = 0; r < values.rows; ++r) {
-      if (!std::all_of(values.Row(r), values.Row(r) + values.cols,
-                       [](float x) { return std::isfinite(x); })) {
+      if (!std::all_of(values.Row(r), values.Row(r) + values.cols, is_finite))
         Fail("{}: the values are not all finite", name);
-      }
     }
     Upload(values, own);
   });

@@ -73,7 +73,7 @@ Tensor ExportConvolution(Builder &b, const Component &component, const Tensor &i
 
   const std::vector<NamedParameter> parameters = component.NamedParameters();
   const Tensor kernel = Kernel(b, HostMirror(parameters[0].values).View(), offsets, time, height);
-  const Matrix bias(HostMirror(parameters[1].values).View());
+  const Matrix bias = ToHost(parameters[1].values);
   const Ints pads = {0, std::max<int64>(-height.First(), 0), 0,
                      std::max<int64>(end - height_in, 0)};
   image = b.Op("Conv", {image, kernel, b.Floats(bias.Row(0))},

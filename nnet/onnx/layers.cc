@@ -19,7 +19,7 @@ Tensor ExportLinearMap(Builder &b, const LinearMap &map, const Tensor &in) {
   }
   Tensor product = b.Op("MatMul", {in, b.Floats(transposed, {weights.cols, weights.rows})});
   if (map.bias.Empty()) return product;
-  const Matrix bias(HostMirror(map.bias.AsRows()).View());
+  const Matrix bias = ToHost(map.bias.AsRows());
   return b.Op("Add", {product, b.Floats(bias.Row(0))});
 }
 
@@ -124,7 +124,7 @@ Matrix Evaluate(const Component &component, ConstMatrixView in) {
   const std::vector<Frame> frames(in.rows);
   CuMatrix out(in.rows, component.OutputDim(), Init::kUndefined);
   component.Propagate({.in = CuMatrix(in), .out = out, .rows = {frames}});
-  return Matrix(HostMirror(out).View());
+  return ToHost(out);
 }
 
 }  // namespace nnetkit::exporter

@@ -3,7 +3,6 @@
 // Components as ONNX operators. Inputs and results are [batch, time, dim].
 
 #include "nnet/component.h"
-#include "nnet/config-line.h"
 #include "nnet/onnx/builder.h"
 
 namespace nnetkit::exporter {

@@ -43,7 +43,6 @@ class ExampleSource {
  public:
   ExampleSource(const Graph &graph, const Corpus &corpus, ExampleOptions options);
 
-  const Corpus &GetCorpus() const { return corpus_; }
   const Loss &GetLoss() const { return *corpus_.GetLoss(); }
 
   /// In the corpus's order. Each utterance is cut into chunks of nearly one size.

@@ -13,13 +13,6 @@ constexpr std::string_view kTakesWholeUtterances =
 
 }  // namespace
 
-void RefuseUnless(bool can_act, std::string_view reason, const FlagSet &flags,
-                  std::initializer_list<const char *> names) {
-  for (const char *name : names) {
-    if (!can_act && flags.Given(name)) Fail("--{} {}", name, reason);
-  }
-}
-
 void DataOptions::RegisterFeatures(FlagSet &flags) {
   flags.Flag("frame-subsampling-factor", corpus.frame_subsampling_factor, 1, kMaxModulus,
              "Use the output of every n-th frame; with targets for a chain .mdl, 3 by default");

@@ -9,10 +9,6 @@
 
 namespace nnetkit {
 
-/// Throws "--NAME reason" if one of the named flags is given though it cannot act.
-void RefuseUnless(bool can_act, std::string_view reason, const FlagSet &flags,
-                  std::initializer_list<const char *> names);
-
 /// How features and their targets become examples.
 struct DataOptions {
   void RegisterFeatures(FlagSet &flags);

@@ -4,9 +4,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <unordered_set>
-
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
 #include "nnet/compute/graph.h"
@@ -81,26 +78,6 @@ std::unique_ptr<Component> MakeComponentOf(const ExpandedLine &expanded, ConfigL
   return NewComponent(line, random);
 }
 
-/// The new nodes and components follow those of `nnet` that they do not replace.
-Nnet Extended(const Nnet &nnet, std::vector<Node> nodes,
-              std::vector<Nnet::NamedComponent> components) {
-  std::unordered_set<std::string> new_nodes, new_components;
-  for (const Node &node : nodes) new_nodes.insert(node.name);
-  for (const auto &component : components) new_components.insert(component.name);
-
-  std::vector<Node> all_nodes = nnet.Nodes();
-  std::erase_if(all_nodes, [&](const Node &node) { return new_nodes.contains(node.name); });
-  std::ranges::move(nodes, std::back_inserter(all_nodes));
-  std::vector<Nnet::NamedComponent> all_components;
-  for (int32 c = 0; c < nnet.NumComponents(); ++c) {
-    const std::string &name = nnet.ComponentName(c);
-    if (!new_components.contains(name))
-      all_components.push_back({name, nnet.GetComponent(c).Copy()});
-  }
-  std::ranges::move(components, std::back_inserter(all_components));
-  return {std::move(all_nodes), std::move(all_components)};
-}
-
 }  // namespace
 
 bool IsXconfig(Input &input) {
@@ -129,22 +106,20 @@ std::vector<ExpandedLine> ExpandXconfig(Input &input, const Nnet &existing, bool
 }
 
 void ApplyExpandedLines(const std::vector<ExpandedLine> &lines, uint64 seed, Nnet &nnet) {
-  RandomEngine random(seed);
-  std::vector<Node> nodes;
-  std::vector<Nnet::NamedComponent> components;
-  for (const ExpandedLine &expanded : lines) {
-    InContext(expanded.origin, [&] {
-      ConfigLine line(expanded.text);
-      if (line.FirstWord() == "component") {
-        components.push_back({RequireName(line), MakeComponentOf(expanded, line, random)});
-      } else {
-        nodes.push_back(ParseNode(line));
-        nodes.back().origin = expanded.origin;
-      }
-    });
-  }
   ChangeNnet(nnet, [&](Nnet &changed) {
-    changed = Extended(changed, std::move(nodes), std::move(components));
+    RandomEngine random(seed);
+    std::vector<Node> nodes;
+    for (const ExpandedLine &expanded : lines) {
+      InContext(expanded.origin, [&] {
+        ConfigLine line(expanded.text);
+        if (line.FirstWord() == "component") {
+          changed.AddComponent({RequireName(line), MakeComponentOf(expanded, line, random)});
+        } else {
+          nodes.emplace_back(ParseNode(line)).origin = expanded.origin;
+        }
+      });
+    }
+    changed.AddNodes(std::move(nodes));
     for (const Node &node : changed.Nodes()) {
       if (node.kind == Node::Kind::kOutput) BuildGraph(changed, {{node.name}});
     }
@@ -174,9 +149,7 @@ void WriteExpandedLines(const std::vector<ExpandedLine> &lines, const std::strin
       Fail("{}: affine-transform-file must be a file, got {}", line.origin,
            Quoted(line.matrix_file));
     }
-    Output file(line.matrix_file);
-    TokenWriter(file, false).Write(line.matrix.View());
-    file.Close();
+    WriteTokenFile(line.matrix_file, false, [&](auto &file) { file.Write(line.matrix.View()); });
   }
   config.Close();
 }

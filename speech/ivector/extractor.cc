@@ -24,23 +24,6 @@ View<T, DeviceMemory> OnCpu(View<T, HostMemory> host) {
 
 CuView RowOnCpu(Vector &row) { return CuVectorView{row.data(), std::ssize(row)}.AsRows(); }
 
-template <class T>
-T ReadField(TokenReader &reader, std::string_view token) {
-  if (!token.empty()) reader.Expect(token);
-  T value{};
-  reader.Read(value);
-  return value;
-}
-
-void ReadTokenFile(const std::string &rxfilename, const auto &read) {
-  Input input(rxfilename);
-  InContext(input.Name(), [&] {
-    TokenReader reader(input);
-    read(reader);
-  });
-  input.Close();
-}
-
 /// Kaldi stores a symmetric matrix as its lower triangle, by rows.
 Matrix ReadSymmetric(TokenReader &reader, int32 dim) {
   const int64 count = int64{dim} * (dim + 1) / 2;

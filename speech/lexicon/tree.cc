@@ -12,12 +12,7 @@
 namespace nnetkit {
 
 Tree::Tree(const std::string &rxfilename) {
-  Input input(rxfilename);
-  InContext(input.Name(), [&] {
-    TokenReader reader(input);
-    Read(reader);
-  });
-  input.Close();
+  ReadTokenFile(rxfilename, [&](TokenReader &reader) { Read(reader); });
 }
 
 Tree::Tree(TokenReader &reader) { Read(reader); }

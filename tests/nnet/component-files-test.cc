@@ -146,18 +146,10 @@ TEST_CASE("A nonlinearity's statistics are pooled by their counts") {
   CHECK_THAT(ComponentBytes(*a, false), Contains("[ 3 ]") && Contains("<Count> 4 "));
 }
 
-TEST_CASE("Options can be read, and changed where no shape depends on them") {
+TEST_CASE("Options can be read by name") {
   const auto dropout = ComponentFromConfig("GeneralDropoutComponent dim=6");
-  CHECK(dropout->GetOption("block-dim") == "6");
-  CHECK(dropout->SetOption("dropout-proportion", "0.25"));
-  CHECK_THROWS_WITH(dropout->SetOption("dropout-proportion", "2"), Contains("between 0 and 1"));
-  CHECK(dropout->GetOption("dropout-proportion") == "0.25");
-  CHECK_FALSE(dropout->SetOption("epsilon", "1"));
-  CHECK_THROWS_AS(dropout->SetOption("dim", "12"), Error);
-
-  const auto normalize = ComponentFromConfig("NormalizeComponent dim=6");
-  CHECK_THROWS_WITH(normalize->SetOption("add-log-stddev", "true"), Contains("dimensions"));
-  CHECK(normalize->OutputDim() == 6);
+  CHECK(dropout->GetSetting("block-dim") == Setting(6));
+  CHECK_FALSE(dropout->GetSetting("epsilon"));
 
   const auto composite = ComponentFromConfig(
       "CompositeComponent num-components=1 "

@@ -43,7 +43,8 @@ double Dot(ConstMatrixView a, ConstMatrixView b) {
 struct Subject {
   explicit Subject(const ComponentExample &example)
       : example(example), component(ComponentFromConfig(example.config)) {
-    if (component->GetOption("mode") != "time") lengths.insert(lengths.begin() + 1, 0);
+    if (component->GetSetting("mode") != Setting(std::string("time")))
+      lengths.insert(lengths.begin() + 1, 0);
     for (const CuView values : component->Parameters())
       AddTo(values, 0.3f, SpreadValues(values.rows, values.cols, 1));
     if (!CanRun()) return;

@@ -123,10 +123,10 @@ TEST_CASE("Info and Dot describe the network", "[nnet]") {
 
 TEST_CASE("Edits change what they name", "[nnet]") {
   Nnet nnet = NnetFromConfig(SmallConfig());
-  SetLearningRate(0.25, nnet);
+  ApplyEdit("set-learning-rate learning-rate=0.25", nnet);
   CHECK(nnet.GetComponent(0).GetUpdateOptions()->learning_rate == 0.5);
   ApplyEdit("set-dropout-proportion name=b* proportion=0.125", nnet);
-  CHECK(nnet.GetComponent(1).GetOption("dropout-proportion") == "0.125");
+  CHECK(nnet.GetComponent(1).GetSetting("dropout-proportion") == Setting(0.125f));
   CHECK_THROWS_WITH(ApplyEdit("rename-node old-name=a new-name=b", nnet), Contains("twice"));
   CHECK_THROWS_WITH(ApplyEdit("remove-output-nodes name=*", nnet), Contains("every output"));
   CHECK_THROWS_WITH(ApplyEdit("remove-orphan", nnet), Contains("did you mean \"remove-orphans\""));

@@ -2,12 +2,12 @@
 
 #include "nnet/component-impl.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
-#include <numeric>
-
 #include <cmath>
+#include <numeric>
 #include <type_traits>
 
 #include "matrix/error.h"
@@ -124,18 +124,12 @@ class ReadWalk final : public Fields {
   }
 
   template <class T>
-  T Next() {
-    T value;
-    reader_.Read(value);
-    return value;
-  }
-  template <class T>
   void Read(T &value) {
     reader_.Read(value);
   }
   void Read(std::string &value) { value = reader_.ReadToken(); }
-  void Read(CuVector &value) { value = CuVector(Next<Vector>()); }
-  void Read(CuMatrix &value) { value = CuMatrix(Next<Matrix>().View()); }
+  void Read(CuVector &value) { value = CuVector(ReadField<Vector>(reader_)); }
+  void Read(CuMatrix &value) { value = CuMatrix(ReadField<Matrix>(reader_).View()); }
 
   TokenReader &reader_;
   bool found_ = false;
@@ -207,35 +201,21 @@ class InfoWalk final : public Fields {
   }
 };
 
-/// Finds one option, and gives it a new value if there is one.
+/// Finds one option.
 class OptionWalk final : public Fields {
  public:
-  explicit OptionWalk(std::string_view name, std::optional<std::string_view> new_value = {})
-      : name_(name), new_value_(new_value) {}
+  explicit OptionWalk(std::string_view name) : name_(name) {}
 
-  std::optional<std::string> old_value;
-  std::optional<Setting> old_setting;
+  std::optional<Setting> setting;
 
  private:
   bool Visit(const Field &field) override {
-    if (!IsOption(field) || field.name != name_ || field.presence == Field::kAlias) return false;
-    old_value = Spell(field);
-    WithSetting(field, [&](const auto &value) { old_setting = value; });
-    if (!new_value_) return false;
-    WithSetting(field, [&, text = *new_value_]<class T>(T &value) {
-      if constexpr (kIsOneOf<T, bool, float>) {
-        const T parsed = InContext(name_, [&] { return ParseOption<T>(text); });
-        CheckBounds(name_, parsed, field.bounds);
-        value = parsed;
-      } else {
-        Fail("{} cannot be changed once the component exists", name_);
-      }
-    });
+    if (IsOption(field) && field.name == name_ && field.presence != Field::kAlias)
+      WithSetting(field, [&](const auto &value) { setting = value; });
     return false;
   }
 
   std::string_view name_;
-  std::optional<std::string_view> new_value_;
 };
 
 }  // namespace
@@ -281,33 +261,10 @@ UpdateOptions *ComponentBase::GetUpdateOptions() {
   return Properties() & kUpdatable ? &update_ : nullptr;
 }
 
-bool ComponentBase::SetOption(std::string_view name, std::string_view value) {
-  const std::pair dims(InputDim(), OutputDim());
-  OptionWalk change(name, value);
-  ListFields(change);
-  if (!change.old_value) return false;
-  try {
-    Finish();
-    if (dims != std::pair(InputDim(), OutputDim())) Fail("{} would change the dimensions", name);
-  } catch (const Error &) {
-    OptionWalk undo(name, *change.old_value);
-    ListFields(undo);
-    Finish();
-    throw;
-  }
-  return true;
-}
-
 std::optional<Setting> ComponentBase::GetSetting(std::string_view name) const {
   OptionWalk walk(name);
   Walk(walk);
-  return walk.old_setting;
-}
-
-std::optional<std::string> ComponentBase::GetOption(std::string_view name) const {
-  OptionWalk walk(name);
-  Walk(walk);
-  return walk.old_value;
+  return walk.setting;
 }
 
 void ComponentBase::ListUpdateOptions(Fields &fields) {

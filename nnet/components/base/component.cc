@@ -8,7 +8,6 @@
 #include "matrix/error.h"
 #include "matrix/io/token-stream.h"
 #include "matrix/text.h"
-#include "nnet/components/base/component-type.h"
 #include "nnet/config-line.h"
 
 namespace nnetkit {

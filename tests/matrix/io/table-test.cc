@@ -154,7 +154,6 @@ TEST_CASE("Labels and symbols are read as people save them", "[table]") {
   const SymbolTable symbols("labels");
   CHECK(symbols.Number("yes") == 1);
   CHECK(symbols.Name(0) == "no");
-  CHECK(symbols.Size() == 2);
   CHECK_THROWS_WITH(symbols.Number("yse"), Contains("did you mean \"yes\""));
 
   // Neither a missing value nor a spare one may shift the entries after it.

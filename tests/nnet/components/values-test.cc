@@ -157,7 +157,7 @@ TEST_CASE("SpatialBN keeps running values, and after ZeroStats plain ones") {
   Forward(*norm, {2}, {2, 6}, true);
   CHECK_THAT(ComponentBytes(*norm, false), running("4", "8"));
   Forward(*norm, {2}, {10, 10}, true);
-  norm->SetOption("test-mode", "true");
+  *norm->TestMode() = true;
   norm->ZeroStats();
   CHECK_THAT(Forward(*norm, {2}, {7, 7 + std::sqrt(44.0f / 3)}, true), Near({0, 1}));
 }
