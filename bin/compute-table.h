@@ -9,7 +9,6 @@
 #include "bin/device-flags.h"
 #include "bin/progress.h"
 #include "nnet/inference/flags.h"
-#include "nnet/inference/ivector-tables.h"
 #include "nnet/inference/tables.h"
 
 namespace nnetkit {

@@ -5,7 +5,7 @@
 #include "bin/device-flags.h"
 #include "bin/progress.h"
 #include "matrix/error.h"
-#include "nnet/inference/ivector-tables.h"
+#include "nnet/inference/tables.h"
 #include "nnet/train/training.h"
 
 namespace nnetkit {

@@ -1,7 +1,6 @@
 #include "bin/feature-writer.h"
 #include "bin/progress.h"
 #include "bin/tools.h"
-#include "matrix/io/array.h"
 #include "matrix/io/specifier.h"
 #include "matrix/io/table-values.h"
 #include "matrix/text.h"

@@ -6,7 +6,6 @@
 #include "matrix/error.h"
 #include "nnet/inference/flags.h"
 #include "nnet/inference/int8-errors.h"
-#include "nnet/inference/ivector-tables.h"
 #include "nnet/inference/tables.h"
 
 namespace nnetkit {

@@ -1,19 +1,21 @@
 #include "matrix/threads.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <exception>
+#include <fstream>
 #include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "matrix/cores.h"
 #include "matrix/interruption.h"
 
 #ifdef __x86_64__
@@ -22,6 +24,17 @@
 
 namespace nnetkit {
 namespace {
+
+/// A group without a quota gives "max" in version 2, and -1 in version 1.
+std::optional<int64> QuotaOf(const std::string &group) {
+  int64 quota = 0;
+  int64 period = 0;
+  if (!(std::ifstream(group + "/cpu.max") >> quota >> period)) {
+    std::ifstream(group + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(group + "/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::optional(DivideUp(quota, period)) : std::nullopt;
+}
 
 #if defined(__x86_64__)
 constexpr uint32 kFlushDenormals = 0x8040;  // Flush-to-zero and denormals-are-zero.
@@ -219,7 +232,101 @@ Pool &ThePool() {
   return pool;
 }
 
+class Pipeline {
+ public:
+  Pipeline(const std::function<Job()> &read, size_t capacity) : read_(read), capacity_(capacity) {}
+
+  void Work() {
+    for (Job job; Delivery *slot = Read(job);) {
+      Delivery delivery;
+      try {
+        delivery = std::exchange(job, nullptr)();
+      } catch (...) {
+        delivery = [error = std::current_exception()] { std::rethrow_exception(error); };
+      }
+      Deliver(slot, std::move(delivery));
+    }
+  }
+
+ private:
+  /// The job's place in the queue; null at the end.
+  Delivery *Read(Job &job) {
+    const std::lock_guard reading(read_mutex_);
+    std::unique_lock lock(mutex_);
+    has_room_.wait(lock, [&] { return ended_ || queue_.size() < capacity_; });
+    if (ended_) return nullptr;
+    lock.unlock();
+    bool is_last = true;
+    try {
+      job = read_();
+      is_last = !job;
+    } catch (...) {
+      job = [error = std::current_exception()]() -> Delivery { std::rethrow_exception(error); };
+    }
+    lock.lock();
+    ended_ = ended_ || is_last;
+    return job ? &queue_.emplace_back() : nullptr;
+  }
+
+  /// The front stays in the queue, empty, while it is delivered: that keeps other threads out.
+  void Deliver(Delivery *slot, Delivery delivery) {
+    std::unique_lock lock(mutex_);
+    *slot = std::move(delivery);
+    while (!queue_.empty() && queue_.front()) {
+      Delivery next = std::exchange(queue_.front(), nullptr);
+      lock.unlock();
+      try {
+        std::exchange(next, nullptr)();
+      } catch (...) {
+        lock.lock();
+        ended_ = true;
+        has_room_.notify_all();
+        throw;
+      }
+      lock.lock();
+      queue_.pop_front();
+      has_room_.notify_all();
+    }
+  }
+
+  const std::function<Job()> &read_;
+  size_t capacity_;
+  std::mutex read_mutex_;
+  std::mutex mutex_;
+  std::condition_variable has_room_;
+  std::deque<Delivery> queue_;
+  bool ended_ = false;
+};
+
 }  // namespace
+
+std::optional<int64> CpuQuota(const std::string &root) {
+  std::optional<int64> tightest;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  // A line is "number:controllers:path". Under cgroup v2 it names no controllers.
+  for (std::string number, controllers, path; std::getline(groups, number, ':') &&
+                                              std::getline(groups, controllers, ':') &&
+                                              std::getline(groups, path);) {
+    const bool version_1 = (',' + controllers + ',').find(",cpu,") != std::string::npos;
+    if (!version_1 && !controllers.empty()) continue;
+    const std::string mount = root + (version_1 ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup");
+    // A container may have its own group at the mount, and none of the folders that `path` names.
+    for (size_t end = path.size(); end != std::string::npos;
+         end = end == 0 ? std::string::npos : path.rfind('/', end - 1)) {
+      const std::optional<int64> quota = QuotaOf(mount + path.substr(0, end));
+      if (quota && (!tightest || quota < tightest)) tightest = quota;
+    }
+  }
+  return tightest;
+}
+
+int32 UsableCores() {
+  cpu_set_t mask;
+  const int64 cores = sched_getaffinity(0, sizeof mask, &mask) == 0
+                          ? CPU_COUNT(&mask)
+                          : std::thread::hardware_concurrency();
+  return static_cast<int32>(std::max<int64>(std::min(cores, CpuQuota().value_or(cores)), 1));
+}
 
 ThreadScope::ThreadScope(ThreadSettings settings) : outer_(std::exchange(own_settings, settings)) {}
 ThreadScope::~ThreadScope() { own_settings = outer_; }
@@ -242,6 +349,11 @@ void ParallelFor(int64 count, const std::function<void(int64)> &task) {
   }
   Loop loop{.task = task, .count = count};
   ThePool().Run(loop);
+}
+
+void RunInOrder(int workers, const std::function<Job()> &read) {
+  Pipeline pipeline(read, size_t{2} * workers);
+  ParallelFor(workers, [&](int64) { pipeline.Work(); });
 }
 
 }  // namespace nnetkit

@@ -1,12 +1,22 @@
 #pragma once
 
-// The one pool of threads. The child of a fork starts a pool of its own.
+// The one pool of threads: its size, and the loops that run on it. The child of a fork starts a
+// pool of its own.
 
 #include <functional>
+#include <optional>
+#include <string>
 
 #include "matrix/view.h"
 
 namespace nnetkit {
+
+/// The cores of the process's affinity mask, but no more than its CPU quota.
+int32 UsableCores();
+
+/// In cores, rounded up: the tightest quota of the process's control group and of those above it,
+/// under cgroup v1 or v2. `root` goes before "/proc" and "/sys".
+std::optional<int64> CpuQuota(const std::string &root = "");
 
 /// Threads that work on a ParallelFor, its caller included. 0 sets the cores that the process may
 /// use, which is also the default.
@@ -43,5 +53,14 @@ class ThreadScope {
 ///
 /// Denormals are flushed to zero within a task; the caller's setting is restored.
 void ParallelFor(int64 count, const std::function<void(int64)> &task);
+
+/// The last stage of a job, which writes its result.
+using Delivery = std::function<void()>;
+using Job = std::function<Delivery()>;
+
+/// Reads jobs until `read` returns an empty one, runs them on `workers` threads, and delivers them
+/// in order. One thread reads, and one delivers, at a time, while the others compute. A failure
+/// is thrown once all that came before it has been delivered.
+void RunInOrder(int workers, const std::function<Job()> &read);
 
 }  // namespace nnetkit

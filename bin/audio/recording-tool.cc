@@ -6,7 +6,6 @@
 
 #include "bin/progress.h"
 #include "matrix/error.h"
-#include "matrix/in-order.h"
 #include "matrix/threads.h"
 
 namespace nnetkit {

@@ -1,7 +1,7 @@
 // The C functions that read and write tables.
 
 #include "bindings/c/boundary.h"
-#include "matrix/io/array.h"
+#include "matrix/io/table-values.h"
 #include "matrix/options/compression-flags.h"
 
 using namespace nnetkit;

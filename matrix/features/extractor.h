@@ -1,16 +1,37 @@
 #pragma once
 
+// From frames of samples to rows of features: dither, window, spectrum, mel filters and cepstra.
+
 #include <complex>
 #include <map>
 #include <memory>
 #include <random>
 #include <string>
+#include <vector>
 
-#include "matrix/features/mel-banks.h"
+#include "matrix/features/features.h"
 
 struct kiss_fftr_state;
 
 namespace nnetkit {
+
+/// Triangular filters, evenly spaced on the scale mel(f) = 1127 ln(1 + f / 700).
+class MelBanks {
+ public:
+  /// `warp` is the factor of vocal tract length normalisation; 1 is none.
+  MelBanks(const MelOptions &options, float sample_rate, int32 fft_size, float warp);
+
+  /// `spectrum` has fft_size / 2 bins or more.
+  void Apply(ConstVectorView spectrum, VectorView energies) const;
+
+ private:
+  struct Filter {
+    int32 first = 0;
+    Vector weights;
+  };
+
+  std::vector<Filter> filters_;
+};
 
 /// Filterbank or MFCC features. Holds scratch space, so it serves one thread.
 class FeatureExtractor {

@@ -4,10 +4,9 @@
 #include <cmath>
 
 #include "matrix/error.h"
-#include "matrix/features/cmvn.h"
 #include "matrix/features/extractor.h"
+#include "matrix/features/normalization.h"
 #include "matrix/features/resampler.h"
-#include "matrix/features/vad.h"
 
 namespace nnetkit {
 namespace {

@@ -7,8 +7,8 @@
 #include <cstdlib>
 
 #include "matrix/error.h"
+#include "matrix/features/normalization.h"
 #include "matrix/features/resampler.h"
-#include "matrix/features/vad.h"
 #include "matrix/io/file.h"
 #include "matrix/io/specifier.h"
 

@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "matrix/features/cmvn.h"
 #include "matrix/features/extractor.h"
+#include "matrix/features/normalization.h"
 #include "matrix/features/utterances.h"
 #include "matrix/io/table.h"
 

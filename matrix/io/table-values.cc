@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "matrix/io/compressed.h"
+#include "matrix/io/table-parts.h"
 #include "matrix/text.h"
 
 namespace nnetkit {
@@ -60,6 +61,19 @@ Posterior ParsePosterior(std::string_view text) {
     text = Trim(text.substr(close + 1));
   }
   return posterior;
+}
+
+using namespace std::string_view_literals;
+
+/// Looks no further than it must, since the rest may not have arrived.
+bool FollowsOnOneLine(Input &input) {
+  constexpr size_t kMostBlanks = 64;
+  for (size_t size = 1; size < kMostBlanks && input.Lookahead(size).size() == size; ++size) {
+    const char last = input.Lookahead(size).back();
+    if (last != ' ' && last != '\t' && last != '[')
+      return !IsSpace(last) && last != ']' && last != 0;
+  }
+  return false;
 }
 
 }  // namespace
@@ -150,6 +164,35 @@ void CheckWord(std::string_view word, std::string_view what) {
   if (word.size() > kMaxTokenLength) {
     Fail("the {} {} is too long: over {} bytes", what, Quoted(word), kMaxTokenLength);
   }
+}
+
+void WriteValue(Output &output, Encoding encoding, ArrayView array) {
+  if (!array.is_vector) return WriteValue(output, encoding, array.values);
+  WriteValue(output, encoding, ConstVectorView(array.values.data, array.values.cols));
+}
+
+void ReadValue(Input &input, Array &array) {
+  const std::string_view start = input.Peek() == 0 ? input.Lookahead(4) : "";
+  if (start == "\0BFV"sv || start == "\0BDV"sv) {
+    Vector vector;
+    ReadValue(input, vector);
+    array = {Array::kVector, Matrix(AsRow(vector))};
+    return;
+  }
+  const bool on_one_line = FollowsOnOneLine(input);
+  ReadValue(input, array.values);
+  array.kind = on_one_line && array.values.NumRows() == 1 ? Array::kOneLine : Array::kMatrix;
+}
+
+Array SelectRows(const Array &whole, const ValuePart &part) {
+  if (whole.kind != Array::kVector) return {whole.kind, SelectRows(whole.values, part)};
+  const auto [first, count] = part.Rows(whole.values.NumCols());
+  return {whole.kind, Matrix(whole.values.View().ColRange(first, count))};
+}
+
+void KeepColumns(Array &array, const ValuePart &part) {
+  Vector any_vector;
+  array.kind == Array::kVector ? KeepColumns(any_vector, part) : KeepColumns(array.values, part);
 }
 
 }  // namespace nnetkit

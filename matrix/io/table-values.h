@@ -32,4 +32,28 @@ void WriteValue(Output &output, Encoding encoding, const Posterior &value);
 /// Throws unless `word` could be read back as a key or label.
 void CheckWord(std::string_view word, std::string_view what);
 
+struct ValuePart;
+
+/// A value of a table that may hold either matrices or vectors.
+struct Array {
+  enum Kind {
+    kMatrix,
+    kVector,
+    kOneLine,  ///< Text such as "[ 1 2 ]": Kaldi writes vectors so, and reads it as either.
+  };
+
+  Kind kind = kMatrix;
+  Matrix values;  ///< A vector is one row.
+};
+
+struct ArrayView {
+  ConstMatrixView values;
+  bool is_vector = false;
+};
+
+void WriteValue(Output &output, Encoding encoding, ArrayView array);
+void ReadValue(Input &input, Array &array);
+Array SelectRows(const Array &whole, const ValuePart &part);
+void KeepColumns(Array &array, const ValuePart &part);
+
 }  // namespace nnetkit

@@ -4,8 +4,8 @@
 
 #include <unordered_map>
 
-#include "matrix/io/array.h"
 #include "matrix/io/table-readers.h"
+#include "matrix/io/table-values.h"
 
 namespace nnetkit {
 namespace {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "matrix/cores.h"
 #include "matrix/error.h"
+#include "matrix/threads.h"
 
 namespace nnetkit {
 namespace {

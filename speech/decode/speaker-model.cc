@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "matrix/error.h"
-#include "matrix/features/cmvn.h"
 #include "matrix/features/feature-flags.h"
+#include "matrix/features/normalization.h"
 #include "matrix/io/token-stream.h"
 #include "speech/decode/score-stream.h"
 

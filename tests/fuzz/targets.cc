@@ -7,8 +7,8 @@
 
 #include "cudamatrix/device.h"
 #include "matrix/error.h"
-#include "matrix/io/array.h"
 #include "matrix/io/specifier.h"
+#include "matrix/io/table-values.h"
 #include "matrix/io/table.h"
 #include "matrix/io/token-stream.h"
 #include "nnet/inference/frame-outputs.h"

@@ -4,9 +4,8 @@
 #include <numbers>
 #include <random>
 
-#include "matrix/features/cmvn.h"
 #include "matrix/features/extractor.h"
-#include "matrix/features/vad.h"
+#include "matrix/features/normalization.h"
 #include "matrix/features/wave.h"
 
 namespace nnetkit {

@@ -12,11 +12,11 @@
 #include <filesystem>
 #include <random>
 
-#include "matrix/cores.h"
 #include "matrix/error.h"
 #include "matrix/io/compressed.h"
 #include "matrix/io/file.h"
 #include "matrix/text.h"
+#include "matrix/threads.h"
 #include "tests/matrix/flat.h"
 #include "tests/scratch.h"
 

@@ -5,7 +5,6 @@
 
 #include "cudamatrix/backend.h"
 #include "matrix/error.h"
-#include "matrix/in-order.h"
 #include "matrix/threads.h"
 #include "nnet/compute/batcher.h"
 #include "nnet/inference/frame-outputs.h"

@@ -1,6 +1,7 @@
 #pragma once
 
-// Normalisation of each column's mean and, on request, its variance.
+// The last steps of an utterance's features: normalising each column's mean and perhaps variance,
+// and keeping the voiced frames.
 
 #include <vector>
 
@@ -41,5 +42,13 @@ class SlidingCmvn {
   int64 first_ = 0;
   int64 end_ = 0;
 };
+
+/// The numbers of the voiced frames. `features` are not yet normalised.
+std::vector<int32> VoicedFrames(ConstMatrixView features, const VadOptions &options);
+
+/// Normalises with the statistics of all frames, and then keeps the voiced ones, as far as
+/// `options` ask for either. `speaker` serves CmvnScope::kSpeaker.
+Matrix NormalizeAndSelect(Matrix features, const FeatureOptions &options,
+                          const CmvnStats &speaker = {});
 
 }  // namespace nnetkit
