@@ -1,3 +1,5 @@
+// nnet-align-compiled: aligns speech to graphs, with Kaldi's search.
+
 #include "bin/kaldi/mapped-decoder.h"
 #include "bin/kaldi/twins.h"
 #include "bin/tools.h"

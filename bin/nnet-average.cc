@@ -1,3 +1,5 @@
+// nnet-average: averages models.
+
 #include <cmath>
 #include <numeric>
 

@@ -1,3 +1,5 @@
+// nnet-backprop: the derivatives of one minibatch.
+
 #include "bin/device-flags.h"
 #include "bin/tools.h"
 #include "matrix/error.h"

@@ -1,3 +1,5 @@
+// nnet-compute: a model's output for each frame.
+
 #include "bin/compute-table.h"
 #include "bin/tools.h"
 

@@ -1,3 +1,5 @@
+// nnet-copy-feats: copies, converts or compresses features.
+
 #include "bin/feature-writer.h"
 #include "bin/progress.h"
 #include "bin/tools.h"

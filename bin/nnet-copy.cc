@@ -1,3 +1,5 @@
+// nnet-copy: converts or edits a model.
+
 #include "bin/edit-flags.h"
 #include "bin/tools.h"
 #include "matrix/error.h"

@@ -1,3 +1,5 @@
+// nnet-export-onnx: writes a model as ONNX.
+
 #include "bin/command-line.h"
 #include "matrix/error.h"
 #include "matrix/io/output.h"

@@ -1,3 +1,5 @@
+// nnet-info: describes or draws a model.
+
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "nnet/model/describe.h"

@@ -1,3 +1,5 @@
+// nnet-init: makes a model from an xconfig or a config.
+
 #include "bin/tools.h"
 #include "matrix/error.h"
 #include "matrix/io/input.h"

@@ -1,3 +1,5 @@
+// nnet-latgen-faster: decodes to lattices, with Kaldi's search.
+
 #include "bin/kaldi/mapped-decoder.h"
 #include "bin/tools.h"
 

@@ -1,3 +1,5 @@
+// nnet-make-feats: features from a table of audio.
+
 #include "bin/feature-writer.h"
 #include "bin/progress.h"
 #include "bin/tools.h"

@@ -1,3 +1,5 @@
+// nnet-xvector-compute: one vector for each utterance.
+
 #include "bin/compute-table.h"
 #include "bin/tools.h"
 

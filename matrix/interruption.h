@@ -27,7 +27,7 @@ class Interruption {
   Interruption(const Interruption &) = delete;
   ~Interruption() { Current() = outer_; }
 
-  /// That of the work which this thread is doing, or null.
+  /// The Interruption that governs this thread's work, or null.
   static Interruption *&Current();
 
   /// On the thread that made the current one, asks whether to stop.

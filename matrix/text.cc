@@ -24,7 +24,7 @@ std::errc FromChars(std::string_view text, T &value) {
        has_comma ? "; write numbers with a decimal point and no comma" : "");
 }
 
-/// A double takes what the wanted type cannot: a float of 1e-60 is 0, and 1e3 is an integer.
+/// A long double reads what the wanted type cannot: a float of 1e-60 is 0, and 1e3 is an integer.
 long double ParseWide(std::string_view text, std::string_view wanted) {
   long double value = 0;
   // For this type libstdc++ 12 may read on to the next zero byte, which a copy has at its end.

@@ -59,7 +59,7 @@ struct PropagateArgs {
 class SampleObserver {
  public:
   virtual ~SampleObserver() = default;
-  /// The gradient grows by for_rows^T * for_columns; or, if it is one row, by those of for_columns.
+  /// The gradient grows by for_rows^T * for_columns; a one-row gradient, by for_columns' rows.
   virtual void Observe(CuConstView for_columns, CuConstView for_rows) = 0;
 };
 

@@ -25,8 +25,8 @@ void InitModel(const std::string &config_rxfilename, const std::string &model_wx
 struct ComputeOptions {
   std::string output_node = "output";
   int32 frame_subsampling_factor = 1;
-  /// While this, the extra contexts and the i-vector period keep their defaults, a recurrence sees
-  /// whole utterances.
+  /// A recurrence sees whole utterances, unless a chunk size, an extra context or an i-vector
+  /// period is set.
   int32 frames_per_chunk = 0;
   int32 extra_left_context = 0;
   int32 extra_right_context = 0;
@@ -37,7 +37,7 @@ struct ComputeOptions {
   BaseFloat acoustic_scale = 1;
   bool apply_exp = false;
   bool optimize = true;
-  // Where these are 0 or empty, the model takes the setting of SelectDevice.
+  // A device option that is 0 or empty takes the setting of SelectDevice.
   int32 num_threads = 0;
   std::string precision;
   std::string use_gpu;

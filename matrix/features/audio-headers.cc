@@ -132,7 +132,7 @@ AudioExtent MeasureChunks(const Container &format, std::string_view bytes) {
   const bool ends_there =
       format.IsChunk(bytes, next) || (promised > 0 && IsTrailer(bytes.substr(next)));
   const uint64 size = TrueSize(promised, bytes.size() - start, field, ends_there, extent);
-  // Chunks may follow the samples, and another file those.
+  // More chunks may follow the samples, and then another file.
   while (size == promised && format.IsChunk(bytes, next) && extent.size == bytes.size()) {
     if (bytes.substr(next, 4) == format.magic) extent.size = next;
     const uint64 body = std::min(format.BodySize(bytes, next), bytes.size());

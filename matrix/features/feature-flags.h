@@ -1,11 +1,12 @@
 #pragma once
 
+// The flags that say how samples become features, for tools, config files, C and Python.
+
 #include "matrix/features/features.h"
 #include "matrix/options/flag-set.h"
 
 namespace nnetkit {
 
-/// The flags that say how samples become features.
 class FeatureFlags {
  public:
   void Register(FlagSet &flags);
@@ -26,7 +27,7 @@ class FeatureFlags {
 /// "--config=mfcc.conf". A config file may also have the flags that say how audio files are read.
 FeatureOptions ParseFeatureFlags(const std::vector<std::string> &words);
 
-/// From a model's file such as mfcc.conf, which can set nothing but these options.
+/// From a model's file such as mfcc.conf, which can set nothing but FeatureOptions.
 FeatureOptions ReadFeatureConfig(const std::string &path, FeatureType type);
 
 }  // namespace nnetkit

@@ -1,6 +1,6 @@
 #pragma once
 
-// The last steps of an utterance's features: normalising each column's mean and perhaps variance,
+// What is done to an utterance's features: normalising each column's mean and perhaps variance,
 // and keeping the voiced frames.
 
 #include <vector>

@@ -1,6 +1,6 @@
 #pragma once
 
-// All the steps from a table of audio to normalised features.
+// The whole way from a table of audio to normalised features.
 
 #include <functional>
 #include <map>

@@ -40,27 +40,27 @@ class ColumnScale {
   ColumnScale(const Header &header, const Quartiles &quartiles) {
     for (int i = 0; i < 4; ++i) knots_[i] = header.Decode(quartiles[i]);
     for (int i = 0; i < 3; ++i) {
-      steps_[i] = (knots_[i + 1] - knots_[i]) / static_cast<float>(kCodes[i + 1] - kCodes[i]);
+      slopes_[i] = (knots_[i + 1] - knots_[i]) / static_cast<float>(kCodes[i + 1] - kCodes[i]);
     }
   }
 
   float Decode(uint8 code) const {
     const int piece = (code > kCodes[1]) + (code > kCodes[2]);
-    return knots_[piece] + steps_[piece] * static_cast<float>(code - kCodes[piece]);
+    return knots_[piece] + slopes_[piece] * static_cast<float>(code - kCodes[piece]);
   }
 
   uint8 Encode(float value) const {
     const int piece = (value >= knots_[1]) + (value >= knots_[2]);
-    const float steps = steps_[piece] > 0 ? (value - knots_[piece]) / steps_[piece] : 0;
+    const float codes = slopes_[piece] > 0 ? (value - knots_[piece]) / slopes_[piece] : 0;
     const auto most = static_cast<float>(kCodes[piece + 1] - kCodes[piece]);
-    return kCodes[piece] + std::lrint(std::clamp(steps, 0.0f, most));
+    return kCodes[piece] + std::lrint(std::clamp(codes, 0.0f, most));
   }
 
  private:
   static constexpr std::array<int, 4> kCodes = {0, 64, 192, 255};
 
   std::array<float, 4> knots_{};
-  std::array<float, 3> steps_{};
+  std::array<float, 3> slopes_{};
 };
 
 template <class Code>

@@ -116,7 +116,7 @@ pid_t Spawn(std::vector<std::string> words, const std::vector<std::pair<int, int
   posix_spawn_file_actions_init(&actions);
   for (const auto &[ours, theirs] : descriptors)
     posix_spawn_file_actions_adddup2(&actions, ours, theirs);
-  // Pipelines need these signals, so they must not inherit a host's choice to ignore them.
+  // A pipeline needs SIGPIPE and SIGCHLD, so it must not inherit a host's choice to ignore them.
   sigset_t signals = OnlySigpipe();
   sigaddset(&signals, SIGCHLD);
   posix_spawnattr_t attributes;

@@ -11,7 +11,7 @@ namespace {
 constexpr int kGzipWindowBits = MAX_WBITS + 16;
 constexpr int kMemoryLevel = 8;
 constexpr size_t kPackedBufferSize = 1 << 16;
-constexpr size_t kLargestStep = 1 << 30;  // zlib counts in 32 bits.
+constexpr size_t kMostBytesAtOnce = 1 << 30;  // zlib counts in 32 bits.
 constexpr int64 kIndexSpacing = 1 << 17;
 
 Bytef *AsBytes(std::string_view bytes) {
@@ -29,7 +29,7 @@ GzipReader::GzipReader(std::string_view start) : packed_(start), packed_end_(std
 
 size_t GzipReader::ReadSome(File &file, char *data, size_t size) {
   if (index_) NotePlace();
-  size = std::min(size, kLargestStep);
+  size = std::min(size, kMostBytesAtOnce);
   stream_.next_out = AsBytes({data, size});
   stream_.avail_out = size;
   while (stream_.avail_out == size) {
@@ -100,8 +100,8 @@ GzipWriter::GzipWriter() : packed_(kPackedBufferSize, '\0') {
 }
 
 void GzipWriter::Write(File &file, std::string_view bytes) {
-  for (size_t done = 0; done < bytes.size(); done += kLargestStep) {
-    Deflate(file, bytes.substr(done, kLargestStep), Z_NO_FLUSH);
+  for (size_t done = 0; done < bytes.size(); done += kMostBytesAtOnce) {
+    Deflate(file, bytes.substr(done, kMostBytesAtOnce), Z_NO_FLUSH);
   }
 }
 

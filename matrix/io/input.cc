@@ -180,7 +180,7 @@ void Input::ReadAt(int64 position, char *data, size_t size) const {
 void Input::UseIndex(std::shared_ptr<GzipIndex> index) { gzip_->UseIndex(std::move(index)); }
 
 void Input::Close() {
-  // A verdict comes only at the end. A command that is cut off before it may fail for that alone.
+  // A command's status and gzip's checksum come only at the end, so a short remainder is read.
   constexpr int64 kLongestRemainder = 1 << 20;
   if (file_ && (gzip_ || file_->IsCommand())) {
     const int64 limit = Position() + kLongestRemainder;

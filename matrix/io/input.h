@@ -1,6 +1,6 @@
 #pragma once
 
-// Where bytes are read from.
+// Input: reads bytes from whatever one of Kaldi's rxfilenames names.
 
 #include <functional>
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Where bytes are written.
+// Output: writes bytes to whatever one of Kaldi's wxfilenames names.
 
 #include <memory>
 #include <string>

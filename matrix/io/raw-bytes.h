@@ -25,11 +25,11 @@ void WriteRaw(Output &output, const T *values, size_t count = 1) {
 }
 
 /// Calls `read_up_to(n)` with growing n until n is `count`. The count comes from the file, so each
-/// step is only as large as the bytes that are known to exist, or have already arrived, justify.
-template <class Step>
-void ReadInSteps(Input &input, uint64 count, uint64 item_size, const Step &read_up_to) {
-  constexpr uint64 kFirstStep = 1 << 22;
-  uint64 next = input.Holds(count * item_size) ? count : kFirstStep / item_size + 1;
+/// n is at most twice what has already arrived, unless the file is known to hold it all.
+template <class ReadUpTo>
+void ReadInSteps(Input &input, uint64 count, uint64 item_size, const ReadUpTo &read_up_to) {
+  constexpr uint64 kFirstBytes = 1 << 22;
+  uint64 next = input.Holds(count * item_size) ? count : kFirstBytes / item_size + 1;
   for (; next < count; next *= 2) read_up_to(next);
   read_up_to(count);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Parts of a table's values, at a cost that goes with the part and not with the whole.
+// Reads some rows or columns of a table's value, in time that does not grow with the whole value.
 
 #include <map>
 #include <memory>

@@ -28,7 +28,7 @@ class TypedSource : public TableSource {
  public:
   using TableSource::TableSource;
 
-  /// What the line's range selects or, with `rows`, only those rows of that.
+  /// The line's value, cut to its range. `rows` cuts it further, counting within the range.
   T Value(const ScriptLine &line, std::optional<ValuePart::Span> rows = std::nullopt) const {
     T value{};
     if (!line.range && !rows) {

@@ -86,7 +86,7 @@ class Engine {
   /// out.
   mutable std::atomic<int64> most_frames_;
   mutable std::atomic<int64> plans_made_ = 0;
-  // These two are guarded by LockAgainstFork.
+  // The runners and the moves are guarded by LockAgainstFork.
   mutable std::vector<std::unique_ptr<Runner>> idle_runners_;
   mutable std::unique_ptr<const StreamMoves> moves_;
 };

@@ -45,7 +45,7 @@ class StreamMoves {
   StreamMoves(const Graph &graph, int32 factor);
 
   Phase Start() const;
-  /// With `ends`, the utterance has no frames after these.
+  /// With `ends`, the `frames` are the utterance's last.
   std::shared_ptr<const Move> Find(const Phase &phase, int32 frames, bool ends) const;
 
   /// How far before the next output a step may still be read.

@@ -141,7 +141,7 @@ std::optional<Factors> Factorize(Component &affine, const SvdOptions &options) {
                                                   : options.bottleneck_dim;
   const double shrinkage = rank * (1.0 / weights.rows + 1.0 / weights.cols);
   if (static_cast<BaseFloat>(shrinkage) > options.shrinkage_threshold) return std::nullopt;
-  // The natural gradient's ranks are those that Kaldi gives.
+  // Kaldi's ranks of natural gradient, so that the factors train the same here as there.
   Factors factors = {
       NewFactor("type=LinearComponent rank-in=40 rank-out=80", svd.InputFactor(rank), affine),
       NewFactor("type=NaturalGradientAffineComponent rank-in=20 rank-out=80",

@@ -154,9 +154,9 @@ Tensor Builder::Size(const Tensor &x, int64 axis) {
   return Gather(Op("Shape", {x}), 0, Integer(axis));
 }
 
-Tensor Builder::Slice(const Tensor &x, int64 axis, int64 begin, int64 end, int64 step) {
-  if (begin == 0 && end == kToEnd && step == 1) return x;
-  return Op("Slice", {x, Integers({begin}), Integers({end}), Integers({axis}), Integers({step})});
+Tensor Builder::Slice(const Tensor &x, int64 axis, int64 begin, int64 end, int64 stride) {
+  if (begin == 0 && end == kToEnd && stride == 1) return x;
+  return Op("Slice", {x, Integers({begin}), Integers({end}), Integers({axis}), Integers({stride})});
 }
 
 Tensor Builder::Gather(const Tensor &x, int64 axis, const Tensor &indices) {

@@ -57,7 +57,7 @@ class Builder {
   Tensor ToInteger(const Tensor &x);
   /// The size of an axis of `x`, as a scalar.
   Tensor Size(const Tensor &x, int64 axis);
-  Tensor Slice(const Tensor &x, int64 axis, int64 begin, int64 end, int64 step = 1);
+  Tensor Slice(const Tensor &x, int64 axis, int64 begin, int64 end, int64 stride = 1);
   Tensor Gather(const Tensor &x, int64 axis, const Tensor &indices);
   Tensor Concat(const std::vector<Tensor> &parts, int64 axis);
   /// `kind` is "Sum", "Max" or the like. The axes stay, with size 1.

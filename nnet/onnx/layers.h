@@ -41,7 +41,7 @@ Tensor ExportMoments(Builder &b, const Component &component, const Tensor &in);
 Tensor ExportConvolution(Builder &b, const Component &component, const Tensor &in, int32 in_stride,
                          int32 out_stride);
 
-/// The component's output for these rows, for what it keeps only in its own form.
+/// Runs the component on `in`: the way to get values that it hides, as a quantized table.
 Matrix Evaluate(const Component &component, ConstMatrixView in);
 
 }  // namespace nnetkit::exporter
