@@ -2,6 +2,8 @@
 
 #include "cudamatrix/cpu/dot-products.h"
 
+#include <fmt/ranges.h>
+
 #include <cstdlib>
 
 #include "cudamatrix/cpu/product-tiles.h"

@@ -123,6 +123,12 @@ test_the_search_gets_only_graphs_and_scores_that_pair_up() {
     equal "$(xargs <given-graphs)" 'a 0 1 1 7 1'
     near "$(<given-scores)" 'a [ 0 -9 0 -9 -9 0 ]'
   done
+  # The search keeps each matrix that it passes over, and without "o" each one that it has used.
+  nnet-copy-feats ark:feats ark,scp:feats.ark,feats.scp
+  printf '%s\n' 'b ' '0 1 1 7' 1 '' 'a ' '0 1 1 7' 1 '' >reversed
+  nnet3-align-compiled final.mdl ark:reversed scp:feats.scp ark:out
+  equal "$(grep -o '^[ab]' given-scores | xargs)" 'b a'
+  contains ' ark,o:[^ ]+ ark,o:' given-words
   printf '%s\n' 'a ' '0 1 5 7' 1 '' >other
   fails '"a".*transition-id 5.*only 4' nnet3-align-compiled final.mdl ark:other ark:feats ark:out
 }

@@ -2,7 +2,7 @@
 
 #include "nnet/fields.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
