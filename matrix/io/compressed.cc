@@ -1,5 +1,6 @@
 #include "matrix/io/compressed.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>

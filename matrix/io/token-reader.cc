@@ -1,5 +1,7 @@
 // Reads Kaldi's tokens, numbers and matrices, in text or binary.
 
+#include <algorithm>
+
 #include "matrix/error.h"
 #include "matrix/io/compressed.h"
 #include "matrix/io/file.h"

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "matrix/io/raw-bytes.h"
+#include "matrix/io/token-stream.h"
 #include "nnet/components/common.h"
-#include "nnet/components/raw-values.h"
 
 namespace nnetkit {
 namespace {
@@ -43,7 +44,7 @@ class DoubleSums {
       if (is_matrix_) reader.Read(rows_);
       reader.Read(cols);
       CheckBounds("a size", std::min(rows_, cols), kNonNegative);
-      sums_ = ReadRaw<double>(reader, int64{rows_} * cols);
+      sums_ = ReadRawArray<double>(reader.Bytes(), int64{rows_} * cols);
     } else if (is_matrix_) {
       Matrix values;
       reader.Read(values);
@@ -64,7 +65,7 @@ class DoubleSums {
       writer.WriteToken(Mark());
       if (is_matrix_) writer.Write(rows);
       writer.Write(cols);
-      return WriteRaw<double>(writer, sums_);
+      return WriteRaw(writer.Bytes(), sums_.data(), sums_.size());
     }
     const Vector values(sums_.begin(), sums_.end());
     is_matrix_ ? writer.Write(ConstMatrixView{values.data(), rows, cols, cols})

@@ -6,8 +6,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "matrix/io/raw-bytes.h"
+#include "matrix/io/token-stream.h"
 #include "nnet/components/common.h"
-#include "nnet/components/raw-values.h"
 
 namespace nnetkit {
 namespace {
@@ -66,13 +67,14 @@ QuantizedTable::QuantizedTable(ConstMatrixView values)
 
 QuantizedTable QuantizedTable::Read(TokenReader &reader, int32 rows, int32 cols) {
   const int64 size = int64{rows} * RowBytes(cols);
-  return {rows, cols,
-          reader.Binary() ? ReadRaw<uint8>(reader, size) : ReadText(reader, rows, cols)};
+  return {
+      rows, cols,
+      reader.Binary() ? ReadRawArray<uint8>(reader.Bytes(), size) : ReadText(reader, rows, cols)};
 }
 
 void QuantizedTable::Write(TokenWriter &writer) const {
   const std::vector<uint8> bytes = bytes_.ToHost();
-  if (writer.Binary()) return WriteRaw<uint8>(writer, bytes);
+  if (writer.Binary()) return WriteRaw(writer.Bytes(), bytes.data(), bytes.size());
   Matrix text(rows_, cols_ + 2, Init::kUndefined);
   for (int32 r = 0; r < rows_; ++r) {
     const uint8 *row = &bytes[int64{r} * RowBytes(cols_)];

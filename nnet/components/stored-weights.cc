@@ -9,7 +9,8 @@
 #include <utility>
 
 #include "matrix/error.h"
-#include "nnet/components/raw-values.h"
+#include "matrix/io/raw-bytes.h"
+#include "matrix/io/token-stream.h"
 
 namespace nnetkit {
 namespace {
@@ -46,7 +47,7 @@ float FromHalf(uint32 half) {
 /// Raw in a binary file, and a list of integers in text.
 template <class T>
 std::vector<T> ReadCodes(TokenReader &reader, size_t count) {
-  if (reader.Binary()) return ReadRaw<T>(reader, count);
+  if (reader.Binary()) return ReadRawArray<T>(reader.Bytes(), count);
   std::vector<int32> numbers;
   reader.Read(numbers);
   if (numbers.size() != count) Fail("expected {} weights, got {}", count, numbers.size());
@@ -58,7 +59,7 @@ std::vector<T> ReadCodes(TokenReader &reader, size_t count) {
 
 template <class T>
 void WriteCodes(TokenWriter &writer, const std::vector<T> &codes) {
-  if (writer.Binary()) return WriteRaw<T>(writer, codes);
+  if (writer.Binary()) return WriteRaw(writer.Bytes(), codes.data(), codes.size());
   const std::vector<int32> numbers(codes.begin(), codes.end());
   writer.Write(std::span(numbers));
 }
