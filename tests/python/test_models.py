@@ -170,7 +170,7 @@ def test_faults_raise_error_with_the_tools_message():
     model = nnetkit.Model(make_model(TDNN))
     faults = {
         "absent.raw": lambda: nnetkit.Model("absent.raw"),
-        'did you mean "--num-threads"': lambda: nnetkit.Model("final.raw", num_thread=1),
+        "did you mean 'num_threads'": lambda: nnetkit.Model("final.raw", num_thread=1),
         'no node named "tdnn9"': lambda: nnetkit.Model("final.raw", output_node="tdnn9"),
         "cannot open cat final.raw": lambda: nnetkit.Model(Path("cat final.raw |")),
         "null character": lambda: nnetkit.Model("final.raw\0"),
