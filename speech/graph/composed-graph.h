@@ -30,30 +30,38 @@ struct Lexicon {
 
 class ComposedGraph final : public SearchGraph {
  public:
-  /// `large` pays for a table of lookahead costs, which all callers share.
+  /// `large` pays for tables of lookahead costs, which all callers share.
   ComposedGraph(std::shared_ptr<const Lexicon> lexicon,
                 std::shared_ptr<const LanguageModel> language_model, bool large);
 
-  const std::string &Name() const override { return Fst().Name(); }
-  GraphState Start() const override { return {Fst().Start(), language_model_->Start()}; }
-  float ListArcs(const GraphState &state, std::vector<FstArc> &arcs) const override;
+  const std::string &Name() const override { return graph_.Fst().Name(); }
+  GraphState Start() const override { return {graph_.Fst().Start(), language_model_->Start()}; }
+  void Prefetch(GraphState state, int32 stage) const override;
+  void List(GraphState state, Listing &listing) const override;
   void Follow(std::span<Crossing> crossings) const override;
-  const Transducer &Fst() const override { return graph_.Fst(); }
 
  private:
   /// Null for a state of the lexicon graph itself.
   const LexiconExtension::State *ExtensionState(int32 state) const;
   bool IsOpen(int32 state) const;
-  bool LeadsToAny(const FstArc &arc, MappedArray<int32> words) const;
   /// Appends an arc to each history that `state` can commit to. Returns the best final cost.
-  float AddCommitments(const GraphState &state, std::vector<FstArc> &arcs) const;
+  float AddCommitments(GraphState state, std::vector<Arc> &arcs) const;
+  /// For a committed state: sets the lookahead, and completes the arcs' costs where that is cheap.
+  void ChargeArcs(int32 state, int32 history, Listing &listing) const;
+  bool HasTable(int32 history) const { return history == unigram_ && !unigram_sums_.empty(); }
+  void TabulateUnigrams();
+  /// -log of the probability of a set's words, with that of ending where the set allows it.
+  float CostOf(double probability, const LabelSet &labels, int32 history) const;
   float Lookahead(int32 state, int32 history) const;
-  float ComputeLookahead(LabelSet labels, int32 history) const;
+  float ComputeLookahead(const LabelSet &labels, int32 history) const;
   void FollowOne(Crossing &crossing) const;
 
   std::shared_ptr<const Lexicon> lexicon_;
   const LexiconGraph &graph_;
   std::shared_ptr<const LanguageModel> language_model_;
+  int32 unigram_;
+  /// By label: the probability of all lower labels, without a history.
+  std::vector<double> unigram_sums_;
   /// The lookahead costs of sets of many ranges: each slot has a cost, and the rest of its key.
   mutable std::vector<std::atomic<uint64>> known_lookaheads_;
 };

@@ -61,11 +61,12 @@ std::optional<LanguageModel::Arc> FstLanguageModel::Follow(int32 state, int32 la
   return Arc{arc.output, arc.cost, arc.next};
 }
 
-int32 FstLanguageModel::FindFew(int32 state, LabelSet labels, std::span<int32> found) const {
-  return FindFewLabels(WordArcsOf(fst_.At(state)).labels, labels, found);
+int32 FstLanguageModel::FindFew(int32 state, const LabelSet &labels,
+                                std::span<LabelCost> found) const {
+  return FindFewLabels(WordArcsOf(fst_.At(state)), labels, found);
 }
 
-double FstLanguageModel::Probability(int32 state, LabelSet labels) const {
+double FstLanguageModel::Probability(int32 state, const LabelSet &labels) const {
   return sums_.Probability(state, WordArcsOf(fst_.At(state)), labels);
 }
 

@@ -18,8 +18,8 @@ class FstLanguageModel final : public LanguageModel {
   float FinalCost(int32 state) const override { return fst_.At(state).final_cost; }
   void AddBackoffs(int32 state, std::vector<Arc> &arcs) const override;
   std::optional<Arc> Follow(int32 state, int32 label, float budget) const override;
-  int32 FindFew(int32 state, LabelSet labels, std::span<int32> found) const override;
-  double Probability(int32 state, LabelSet labels) const override;
+  int32 FindFew(int32 state, const LabelSet &labels, std::span<LabelCost> found) const override;
+  double Probability(int32 state, const LabelSet &labels) const override;
   int32 LabelOf(int32 word) const override;
 
  private:

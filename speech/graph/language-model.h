@@ -23,10 +23,16 @@ struct LabelRange {
 };
 
 /// Ranges in rising order, which do not overlap.
-using LabelSet = std::span<const LabelRange>;
+struct LabelSet : std::span<const LabelRange> {
+  /// A set of very many ranges has a quicker test for the labels up to its end:
+  /// `memberships[label] & bit`.
+  const uint64 *memberships = nullptr;
+  uint64 bit = 0;
+};
 
-inline bool Contains(LabelSet labels, int32 label) {
-  if (labels.empty() || label >= labels.back().end) return false;
+inline bool Contains(const LabelSet &labels, int32 label) {
+  if (labels.empty() || label < labels.front().begin || label >= labels.back().end) return false;
+  if (labels.bit != 0) return (labels.memberships[label] & labels.bit) != 0;
   return std::ranges::upper_bound(labels, label, {}, &LabelRange::end)->begin <= label;
 }
 
@@ -39,6 +45,11 @@ class LanguageModel {
     int32 next = 0;
   };
 
+  struct LabelCost {
+    int32 label;
+    float cost;
+  };
+
   virtual ~LanguageModel() = default;
 
   virtual int32 Start() const = 0;
@@ -48,13 +59,17 @@ class LanguageModel {
   /// The state's own arc for `label`, without backing off. If it costs more than `budget`, its
   /// `next` may be left at 0, which saves finding it.
   virtual std::optional<Arc> Follow(int32 state, int32 label, float budget = INFINITY) const = 0;
-  /// Gives the labels of the state's own arcs that are in `labels`, in order, and returns their
+  /// Gives the state's own arcs whose labels are in `labels`, in order, and returns their
   /// number; or -1 if there are more than fit.
-  virtual int32 FindFew(int32 state, LabelSet labels, std::span<int32> found) const = 0;
+  virtual int32 FindFew(int32 state, const LabelSet &labels, std::span<LabelCost> found) const = 0;
   /// The total probability of the state's own arcs whose labels are in `labels`.
-  virtual double Probability(int32 state, LabelSet labels) const = 0;
+  virtual double Probability(int32 state, const LabelSet &labels) const = 0;
   /// The label that gives `word`, or 0 if there is none.
   virtual int32 LabelOf(int32 word) const { return word; }
+  /// Hints that the state's arcs are soon read. Stage 1 reads what stage 0 has fetched.
+  virtual void PrefetchState(int32 /*state*/, int32 /*stage*/) const {}
+  /// Hints that an arc with this label is soon followed.
+  virtual void PrefetchLabel(int32 /*label*/) const {}
 
   /// The state without a history, where backing off from the start ends.
   int32 Unigram() const;

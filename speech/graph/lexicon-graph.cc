@@ -29,15 +29,20 @@ LexiconGraph::LexiconGraph(const MappedFile &file) {
     const int64 start = reader.Position();
     ReadLabelSets(reader);
     file.Release(reader.Since(start));
+    TabulateLargestSets();
+    FindOpenStates();
   });
 }
 
 /// Each state has an int64 count, that many ranges, and an int32 count of its labels.
 void LexiconGraph::ReadLabelSets(ByteReader &reader) {
   constexpr int64 kManyRanges = 8;
-  constexpr int32 kHighestLabel = INT32_MAX / 2;
+  constexpr size_t kMostRanges = INT32_MAX / 2;
+  // Labels are numbered without gaps, and each has an arc.
+  const int64 highest_label = std::min<int64>(fst_->ArcNumberLimit(), INT32_MAX / 2);
   if (reader.Read<int64>() != fst_->NumStates()) Fail("its lookahead data is for another graph");
-  std::unordered_map<std::string_view, int32> shared_sets;
+  std::unordered_map<std::string_view, int32> set_numbers;
+  std::vector<LabelRange> large_places;  // In `ranges_`.
   entries_.reserve(fst_->NumStates());
   for (int32 state = 0; state < fst_->NumStates(); ++state) {
     const auto ranges = reader.ReadArray<LabelRange>(reader.Read<int64>());
@@ -45,7 +50,7 @@ void LexiconGraph::ReadLabelSets(ByteReader &reader) {
     int32 limit = 0;
     for (int64 i = 0; i < ranges.size; limit = ranges[i++].end) {
       if (ranges[i].begin < limit || ranges[i].end <= ranges[i].begin ||
-          ranges[i].end > kHighestLabel || ranges_.size() > kHighestLabel) {
+          ranges[i].end > highest_label || ranges_.size() > kMostRanges) {
         Fail("it is damaged: the lookahead labels of the state {} are out of order", state);
       }
     }
@@ -54,17 +59,39 @@ void LexiconGraph::ReadLabelSets(ByteReader &reader) {
       entries_.push_back(ranges.size == 0 ? LabelRange() : ranges[0]);
       continue;
     }
-    auto first = static_cast<int32>(ranges_.size());
-    if (ranges.size >= kManyRanges) {
-      const std::string_view bytes(ranges.data, ranges.size * sizeof(LabelRange));
-      first = shared_sets.try_emplace(bytes, first).first->second;
+    const auto first = static_cast<int32>(ranges_.size()), count = static_cast<int32>(ranges.size);
+    if (count < kManyRanges) {
+      entries_.push_back({~first, count});
+    } else {
+      const std::string_view bytes(ranges.data, count * sizeof(LabelRange));
+      const auto [number, is_new] = set_numbers.try_emplace(bytes, large_places.size());
+      entries_.push_back({~number->second, 0});
+      if (!is_new) continue;
+      large_places.push_back({first, first + count});
     }
-    if (first == std::ssize(ranges_)) {
-      for (int64 i = 0; i < ranges.size; ++i) ranges_.push_back(ranges[i]);
-    }
-    entries_.push_back({~first, static_cast<int32>(ranges.size)});
+    for (int32 i = 0; i < count; ++i) ranges_.push_back(ranges[i]);
   }
+  for (const auto [first, end] : large_places) {
+    large_sets_.push_back({{ranges_.data() + first, ranges_.data() + end}});
+  }
+}
 
+void LexiconGraph::TabulateLargestSets() {
+  std::vector<LabelSet *> sets;
+  for (LabelSet &set : large_sets_) sets.push_back(&set);
+  std::ranges::stable_sort(sets, std::greater(), [](const LabelSet *set) { return set->size(); });
+  if (!sets.empty()) memberships_.resize(label_limit_ + 1);
+  for (size_t i = 0; i < std::min<size_t>(sets.size(), 64); ++i) {
+    LabelSet &set = *sets[i];
+    set.memberships = memberships_.data();
+    set.bit = uint64{1} << i;
+    for (const auto [begin, end] : set) {
+      for (int32 label = begin; label < end; ++label) memberships_[label] |= set.bit;
+    }
+  }
+}
+
+void LexiconGraph::FindOpenStates() {
   const auto num_labels = [&](int32 state) {
     int32 count = 0;
     for (const LabelRange range : NextLabels(state)) count += range.end - range.begin;

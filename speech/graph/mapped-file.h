@@ -2,6 +2,7 @@
 
 // Files that are mapped into memory, and checked views of the unaligned values inside them.
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <string>
@@ -44,6 +45,13 @@ struct MappedArray {
   }
   MappedArray Range(int64 first, int64 count) const {
     return {data + first * stride, count, stride};
+  }
+  /// Hints that the first few cache lines are soon read.
+  void Prefetch() const {
+    constexpr int64 kLine = 64, kMostBytes = 8 * kLine;
+    const int64 bytes = std::min(size * stride, kMostBytes);
+    for (int64 at = 0; at < bytes; at += kLine) __builtin_prefetch(data + at);
+    __builtin_prefetch(data + bytes);
   }
   /// The member that lies `offset` bytes into each value.
   template <class Member>

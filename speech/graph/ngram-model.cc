@@ -44,6 +44,7 @@ NgramModel::NgramModel(MappedFile file, ByteReader &reader) : file_(std::move(fi
   IndexTree(tree_bits);
   IndexArcs(arc_bits);
   IndexFinals(final_bits);
+  IndexBigramStates();
   sums_.emplace(states, arcs + 1);
 }
 
@@ -82,6 +83,33 @@ void NgramModel::IndexFinals(MappedArray<uint64> bitmap) {
   });
 }
 
+/// Words are numbered from 1, and nearly all have an arc from the unigram state.
+void NgramModel::IndexBigramStates() {
+  constexpr int32 kSpareWords = 1000;
+  bigram_states_.assign(states_[1].first_arc + kSpareWords, -1);
+  for (int32 child = states_[0].first_child; child < states_[1].first_child; ++child) {
+    const auto word = static_cast<uint32>(oldest_words_[child]);
+    if (word < bigram_states_.size()) bigram_states_[word] = child;
+  }
+}
+
+void NgramModel::PrefetchState(int32 state, int32 stage) const {
+  if (stage == 0)
+    return __builtin_prefetch(&states_[state]), __builtin_prefetch(&states_[state + 1]);
+  const WordArcs arcs = ArcsOf(state);
+  constexpr int64 kFewArcs = 128;  // Of more, only a part is read.
+  if (arcs.labels.size > kFewArcs) return;
+  arcs.labels.Prefetch();
+  arcs.costs.Prefetch();
+}
+
+void NgramModel::PrefetchLabel(int32 label) const {
+  if (label >= states_[1].first_arc) return;
+  __builtin_prefetch(&bigram_states_[label]);
+  arcs_.labels.Range(label, 0).Prefetch();
+  arcs_.costs.Range(label, 0).Prefetch();
+}
+
 float NgramModel::FinalCost(int32 state) const {
   const int32 index = states_[state].final_index;
   return index < 0 ? kInfiniteCost : final_costs_[index];
@@ -97,6 +125,7 @@ WordArcs NgramModel::ArcsOf(int32 state) const {
 }
 
 int32 NgramModel::Child(int32 state, int32 word) const {
+  if (state == 0 && static_cast<uint32>(word) < bigram_states_.size()) return bigram_states_[word];
   const int32 first = states_[state].first_child, count = states_[state + 1].first_child - first;
   const int64 position = FindLabel(oldest_words_.Range(first, count), word);
   return position < 0 ? -1 : first + static_cast<int32>(position);
@@ -126,11 +155,11 @@ std::optional<LanguageModel::Arc> NgramModel::Follow(int32 state, int32 label, f
   return Arc{label, cost, cost > budget ? 0 : Destination(state, label)};
 }
 
-int32 NgramModel::FindFew(int32 state, LabelSet labels, std::span<int32> found) const {
-  return FindFewLabels(ArcsOf(state).labels, labels, found);
+int32 NgramModel::FindFew(int32 state, const LabelSet &labels, std::span<LabelCost> found) const {
+  return FindFewLabels(ArcsOf(state), labels, found);
 }
 
-double NgramModel::Probability(int32 state, LabelSet labels) const {
+double NgramModel::Probability(int32 state, const LabelSet &labels) const {
   return sums_->Probability(state, ArcsOf(state), labels);
 }
 

@@ -19,8 +19,10 @@ class NgramModel final : public LanguageModel {
   float FinalCost(int32 state) const override;
   void AddBackoffs(int32 state, std::vector<Arc> &arcs) const override;
   std::optional<Arc> Follow(int32 state, int32 label, float budget) const override;
-  int32 FindFew(int32 state, LabelSet labels, std::span<int32> found) const override;
-  double Probability(int32 state, LabelSet labels) const override;
+  int32 FindFew(int32 state, const LabelSet &labels, std::span<LabelCost> found) const override;
+  double Probability(int32 state, const LabelSet &labels) const override;
+  void PrefetchState(int32 state, int32 stage) const override;
+  void PrefetchLabel(int32 label) const override;
 
  private:
   static constexpr int32 kHighestOrder = 32;
@@ -37,6 +39,7 @@ class NgramModel final : public LanguageModel {
   void IndexTree(MappedArray<uint64> bitmap);
   void IndexArcs(MappedArray<uint64> bitmap);
   void IndexFinals(MappedArray<uint64> bitmap);
+  void IndexBigramStates();
   int32 NumStates() const { return static_cast<int32>(states_.size()) - 1; }
   WordArcs ArcsOf(int32 state) const;
   /// The state whose history has `word` before that of `state`, or -1.
@@ -46,7 +49,8 @@ class NgramModel final : public LanguageModel {
 
   MappedFile file_;
   std::vector<StateIndex> states_;
-  MappedArray<int32> oldest_words_;  ///< By state.
+  std::vector<int32> bigram_states_;  ///< Child(0, word), by word.
+  MappedArray<int32> oldest_words_;   ///< By state.
   MappedArray<float> backoff_costs_;
   MappedArray<float> final_costs_;
   WordArcs arcs_;

@@ -77,10 +77,9 @@ class Transducer {
   }
   void PrefetchArcs(int32 state) const {
     if (static_cast<uint32>(state) >= states_.size) return;
-    const uint32 first = states_[state].first_arc;
-    if (first + int64{2} >= arcs_.size) return;
-    __builtin_prefetch(arcs_.Range(first, 1).data);
-    __builtin_prefetch(arcs_.Range(first + int64{2}, 1).data);
+    const ConstState record = states_[state];
+    if (int64{record.first_arc} + record.num_arcs > arcs_.size) return;
+    arcs_.Range(record.first_arc, record.num_arcs).Prefetch();
   }
 
  private:

@@ -7,11 +7,13 @@
 
 namespace nnetkit {
 
-int32 FindFewLabels(MappedArray<int32> labels, LabelSet set, std::span<int32> found) {
+int32 FindFewLabels(const WordArcs &arcs, const LabelSet &set,
+                    std::span<LanguageModel::LabelCost> found) {
   int32 count = 0;
-  ForEachRun(labels, set, [&](int64 first, int64 end) {
+  ForEachRun(arcs.labels, set, [&](int64 first, int64 end) {
     if (count + end - first > std::ssize(found)) count = -1;
-    for (int64 i = first; i < end && count >= 0; ++i) found[count++] = labels[i];
+    for (int64 i = first; i < end && count >= 0; ++i)
+      found[count++] = {arcs.labels[i], arcs.costs[i]};
     return count >= 0;
   });
   return count;
@@ -33,7 +35,7 @@ const double *ArcSums::RunningSums(int32 state, const WordArcs &arcs) const {
   return sums;
 }
 
-double ArcSums::Probability(int32 state, const WordArcs &arcs, LabelSet labels) const {
+double ArcSums::Probability(int32 state, const WordArcs &arcs, const LabelSet &labels) const {
   constexpr int64 kFewArcs = 8;  // These cost less to sum than their running sums cost to fetch.
   const double *sums = arcs.labels.size > kFewArcs ? RunningSums(state, arcs) : nullptr;
   double total = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <memory>
 #include <mutex>
 
@@ -45,9 +46,30 @@ inline int64 FindLabel(MappedArray<int32> labels, int32 label) {
   return position < labels.size && labels[position] == label ? position : -1;
 }
 
+/// As ForEachRun, by the set's table. Labels are tested 64 at a time, without a branch, so that the
+/// table's cache misses overlap.
+void ForEachMember(MappedArray<int32> labels, const LabelSet &set, const auto &use) {
+  const auto limit = static_cast<uint32>(set.back().end);
+  for (int64 first = 0; first < labels.size; first += 64) {
+    uint64 members = 0;
+    for (int64 i = 0; i < std::min<int64>(64, labels.size - first); ++i) {
+      const auto label = static_cast<uint32>(labels[first + i]);
+      members |= uint64{(set.memberships[std::min(label, limit)] & set.bit) != 0} << i;
+    }
+    for (; members != 0; members &= members - 1) {
+      const int64 position = first + std::countr_zero(members);
+      if (!use(position, position + 1)) return;
+    }
+  }
+}
+
 /// Calls use(first, end) for each run of `labels` that lies in a range of `set`, until that returns
 /// false. The labels and the ranges take turns to leap to the other's position.
-void ForEachRun(MappedArray<int32> labels, LabelSet set, const auto &use) {
+void ForEachRun(MappedArray<int32> labels, const LabelSet &set, const auto &use) {
+  constexpr int64 kTestsPerLeap = 4;
+  if (set.bit != 0 && labels.size < kTestsPerLeap * std::ssize(set)) {
+    return ForEachMember(labels, set, use);
+  }
   int64 first = 0;
   for (auto range = set.begin(); range != set.end();) {
     first = SeekLabel(labels, first, range->begin);
@@ -63,14 +85,15 @@ void ForEachRun(MappedArray<int32> labels, LabelSet set, const auto &use) {
   }
 }
 
-/// As LanguageModel::FindFew.
-int32 FindFewLabels(MappedArray<int32> labels, LabelSet set, std::span<int32> found);
-
 struct WordArcs {
   MappedArray<int32> labels;
   MappedArray<float> costs;
   int64 first_number = 0;  ///< Of the first arc, among all the model's.
 };
+
+/// As LanguageModel::FindFew.
+int32 FindFewLabels(const WordArcs &arcs, const LabelSet &set,
+                    std::span<LanguageModel::LabelCost> found);
 
 /// Sums the probabilities of ranges of arcs, as differences of running sums. A state's sums are
 /// made when it is first met, and only their pages take memory. Threads may share this.
@@ -78,7 +101,7 @@ class ArcSums {
  public:
   ArcSums(int64 num_states, int64 num_arcs);
 
-  double Probability(int32 state, const WordArcs &arcs, LabelSet labels) const;
+  double Probability(int32 state, const WordArcs &arcs, const LabelSet &labels) const;
 
  private:
   const double *RunningSums(int32 state, const WordArcs &arcs) const;

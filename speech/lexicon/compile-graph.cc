@@ -98,19 +98,21 @@ Transducer CompileGraph(const WordAcceptor &words,
 }
 
 Fst ExpandGraph(const SearchGraph &graph) {
-  Numbering<std::tuple<int32, int32, float>> number;
+  Numbering<std::pair<int32, int32>> number;
   const auto number_of = [&](const GraphState &state) {
-    return number({state.state, state.history, state.lookahead});
+    return number({state.state, state.history});
   };
   number_of(graph.Start());
   std::vector<float> final_costs;
   std::vector<Fst::Arc> arcs;
   for (int32 s = 0; s < std::ssize(number.keys); ++s) {
     const auto from = std::make_from_tuple<GraphState>(number.keys[s]);
-    std::vector<FstArc> listed;
-    final_costs.push_back(graph.ListArcs(from, listed));
-    for (const FstArc &arc : listed) {
-      SearchGraph::Crossing crossing = {from, arc.output, arc.next};
+    SearchGraph::Listing listing;
+    graph.List(from, listing);
+    final_costs.push_back(listing.final_cost);
+    for (const SearchGraph::Arc &arc : listing.arcs) {
+      SearchGraph::Crossing crossing = {from, listing.lookahead, arc.output, arc.next,
+                                        arc.whole_cost};
       graph.Follow({&crossing, 1});
       if (crossing.added_cost == kInfiniteCost) continue;
       arcs.push_back({s, number_of(crossing.to), arc.input, arc.cost + crossing.added_cost});

@@ -156,6 +156,10 @@ class ExtendedLanguageModel final : public LanguageModel {
     model_->AddBackoffs(state, arcs);
   }
   int32 LabelOf(int32 word) const override { return model_->LabelOf(word); }
+  void PrefetchState(int32 state, int32 stage) const override {
+    model_->PrefetchState(state, stage);
+  }
+  void PrefetchLabel(int32 label) const override { model_->PrefetchLabel(label); }
 
   std::optional<Arc> Follow(int32 state, int32 label, float budget) const override {
     if (label < first_label_) return model_->Follow(state, label, budget);
@@ -163,13 +167,13 @@ class ExtendedLanguageModel final : public LanguageModel {
     return Arc{ids_[label - first_label_], -std::log(probability_), unigram_};
   }
 
-  int32 FindFew(int32 state, LabelSet labels, std::span<int32> found) const override {
+  int32 FindFew(int32 state, const LabelSet &labels, std::span<LabelCost> found) const override {
     return labels.empty() || labels[0].begin < first_label_ ? model_->FindFew(state, labels, found)
                                                             : -1;
   }
 
   /// A set is the extension's, and then has one range, or else the lexicon graph's.
-  double Probability(int32 state, LabelSet labels) const override {
+  double Probability(int32 state, const LabelSet &labels) const override {
     if (labels.empty() || labels[0].begin < first_label_) return model_->Probability(state, labels);
     return state == unigram_ ? double{probability_} * (labels[0].end - labels[0].begin) : 0;
   }

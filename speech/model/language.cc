@@ -101,8 +101,9 @@ void Language::ReadGraph() {
     language_model_ = opened.AsLanguageModel();
     unigram_ = language_model_->Unigram();
   } else {
-    graph_ = std::make_unique<StaticGraph>(opened.AsTransducer());
-    CheckGraphFits(graph_->Fst(), {}, transitions_, acoustics_.phones);
+    Transducer fst = opened.AsTransducer();
+    CheckGraphFits(fst, {}, transitions_, acoustics_.phones);
+    graph_ = std::make_unique<StaticGraph>(std::move(fst));
   }
   if (const std::string_view symbols = opened.header.output_symbols; symbols.empty()) {
     words_.emplace(MappedFile(folder.RequireWithGraph("words.txt", "spells the graph's words")));

@@ -65,12 +65,14 @@ inline float GraphCache::Scaled(float cost) const {
 
 void GraphCache::ListOne(int32 index) {
   Node &node = nodes_[index];
-  listed_.clear();
-  node.final_cost = Scaled(graph_.ListArcs(node.state, listed_));
-  if (arcs_.size() + listed_.size() > INT32_MAX) Fail("the search is too wide: narrow its beam");
+  graph_.List(node.state, listing_);
+  const std::vector<SearchGraph::Arc> &listed = listing_.arcs;
+  node.final_cost = Scaled(listing_.final_cost);
+  node.lookahead = listing_.lookahead;
+  if (arcs_.size() + listed.size() > INT32_MAX) Fail("the search is too wide: narrow its beam");
   node.first_arc = static_cast<int32>(arcs_.size());
   bool has_epsilons = false;
-  for (const FstArc &arc : listed_) {
+  for (const SearchGraph::Arc &arc : listed) {
     if (static_cast<uint32>(arc.input) >= transitions_.size()) {
       Fail("{} is another model's graph: it has the transition-id {}, and this model has {}",
            graph_.Name(), arc.input, transitions_.size() - 1);
@@ -81,23 +83,26 @@ void GraphCache::ListOne(int32 index) {
     const Transition &transition = transitions_[arc.input];
     const bool loops = arc.next == node.state.state && arc.output == 0;
     arcs_.push_back({Scaled(arc.cost), transition.pdf, loops ? index : ~arc.next, arc.output,
-                     static_cast<uint32>(transition.StartsPhone() ? transition.phone : 0)});
+                     static_cast<uint32>(transition.StartsPhone() ? transition.phone : 0),
+                     arc.whole_cost});
   }
   node.first_epsilon = static_cast<int32>(arcs_.size());
-  for (size_t i = 0; has_epsilons && i < listed_.size(); ++i) {
-    const FstArc &arc = listed_[i];
-    if (arc.input == 0) arcs_.push_back({Scaled(arc.cost), 0, ~arc.next, arc.output, 0});
+  for (size_t i = 0; has_epsilons && i < listed.size(); ++i) {
+    const SearchGraph::Arc &arc = listed[i];
+    if (arc.input == 0)
+      arcs_.push_back({Scaled(arc.cost), 0, ~arc.next, arc.output, 0, arc.whole_cost});
   }
   node.end_arc = static_cast<int32>(arcs_.size());
 }
 
 void GraphCache::List(std::span<const int32> nodes) {
-  const Transducer &fst = graph_.Fst();
-  for (size_t i = 0; i < nodes.size() + 2 * kFetchAhead; ++i) {
-    if (i < nodes.size()) fst.PrefetchState(nodes_[nodes[i]].state.state);
-    if (i - kFetchAhead < nodes.size())
-      fst.PrefetchArcs(nodes_[nodes[i - kFetchAhead]].state.state);
-    if (i >= 2 * kFetchAhead) ListOne(nodes[i - 2 * kFetchAhead]);
+  constexpr size_t kStages = SearchGraph::kPrefetchStages, kNodesPerStage = 4;
+  for (size_t i = 0; i < nodes.size() + kStages * kNodesPerStage; ++i) {
+    for (int32 stage = 0; stage <= int32{kStages}; ++stage) {
+      const size_t at = i - stage * kNodesPerStage;
+      if (at >= nodes.size()) continue;
+      stage == kStages ? ListOne(nodes[at]) : graph_.Prefetch(nodes_[nodes[at]].state, stage);
+    }
   }
 }
 
@@ -105,7 +110,8 @@ void GraphCache::Follow(std::span<const ArcFrom> arcs) {
   crossings_.clear();
   for (const auto [node, index, budget] : arcs) {
     const Arc &arc = arcs_[index];
-    crossings_.push_back({nodes_[node].state, arc.word, ~arc.next,
+    crossings_.push_back({nodes_[node].state, nodes_[node].lookahead, arc.word, ~arc.next,
+                          arc.whole_cost != 0,
                           arc.whole_cost ? kInfiniteCost : (budget - arc.cost) / graph_scale_});
   }
   graph_.Follow(crossings_);
@@ -118,7 +124,7 @@ void GraphCache::Follow(std::span<const ArcFrom> arcs) {
       __builtin_prefetch(&slots_[FirstSlot(HashOf(crossings_[i + kFetchAhead].to))]);
     }
     Arc &arc = arcs_[arcs[i].arc];
-    if (!arc.whole_cost) arc.cost += Scaled(crossings_[i].added_cost);
+    arc.cost += Scaled(crossings_[i].added_cost);
     arc.whole_cost = 1;
     if (!affordable(i)) continue;
     arc.word = crossings_[i].label;

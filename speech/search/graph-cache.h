@@ -29,6 +29,7 @@ class GraphCache {
     int32 first_epsilon = 0;
     int32 end_arc = 0;
     float final_cost = 0;
+    float lookahead = 0;
     GraphState state;
     int32 token = 0;  ///< For the search's own use.
   };
@@ -72,7 +73,7 @@ class GraphCache {
   std::vector<Arc> arcs_;
   /// Open-addressed. A slot has a state's hash, and below it the node plus 1; or is 0.
   std::vector<uint64> slots_;
-  std::vector<FstArc> listed_;
+  SearchGraph::Listing listing_;
   std::vector<SearchGraph::Crossing> crossings_;
 };
 
