@@ -6,6 +6,7 @@
 
 #include "matrix/features/extractor.h"
 #include "matrix/features/normalization.h"
+#include "matrix/features/resampler.h"
 #include "matrix/features/wave.h"
 
 namespace nnetkit {
@@ -99,12 +100,12 @@ TEST_CASE("A warp factor moves the filters", "[features]") {
 
 TEST_CASE("Resampling keeps a low tone and removes one above the new Nyquist", "[features]") {
   for (const int32 rate : {8000, 11025, 44100}) {
-    const Vector result = Resample(Tone(440, 16000, 1600), 16000, rate);
+    const Vector result = Resampler(16000, rate).Advance(Tone(440, 16000, 1600), true);
     REQUIRE(std::ssize(result) == (rate + 9) / 10);
     const Vector expected = Tone(440, rate, rate / 10);
     for (int i = 100; i < 700; i += 37) CHECK(result[i] == Approx(expected[i]).margin(5));
   }
-  CHECK(std::abs(Resample(Tone(7000, 16000, 1600), 16000, 8000)[401]) < 5);
+  CHECK(std::abs(Resampler(16000, 8000).Advance(Tone(7000, 16000, 1600), true)[401]) < 5);
 }
 
 TEST_CASE("A stream of samples gives the features of the whole signal", "[features]") {
