@@ -16,20 +16,21 @@ int32 TokenOf(const Transition &transition) { return transition.tuple + 1; }
 std::vector<int32> RandomPath(const SearchGraph &graph, RandomEngine &random) {
   constexpr size_t kLongestPath = 2000;
   std::vector<int32> inputs;
-  std::vector<FstArc> arcs;
+  SearchGraph::Listing listing;
+  std::vector<SearchGraph::Arc> &arcs = listing.arcs;
   std::vector<SearchGraph::Crossing> crossings;
   std::vector<double> weights;
   for (GraphState state = graph.Start(); inputs.size() < kLongestPath;) {
-    arcs.clear(), crossings.clear(), weights.clear();
-    const float final_cost = graph.ListArcs(state, arcs);
+    crossings.clear(), weights.clear();
+    graph.List(state, listing);
     std::erase_if(arcs, [&](const FstArc &arc) {
       return arc.input != 0 && arc.output == 0 && arc.next == state.state;
     });
-    for (const FstArc &arc : arcs) crossings.push_back({state, arc.output, arc.next});
+    for (const SearchGraph::Arc &arc : arcs) crossings.push_back({state, listing.lookahead, arc.output, arc.next, arc.whole_cost});
     graph.Follow(crossings);
     for (size_t a = 0; a < arcs.size(); ++a)
       weights.push_back(std::exp(-double{arcs[a].cost + crossings[a].added_cost}));
-    weights.push_back(std::exp(-double{final_cost}));
+    weights.push_back(std::exp(-double{listing.final_cost}));
     if (!std::isnormal(std::ranges::max(weights))) break;
     const size_t chosen =
         std::discrete_distribution<size_t>(weights.begin(), weights.end())(random);
