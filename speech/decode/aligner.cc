@@ -96,7 +96,7 @@ class Aligner::State {
 
   void Accept(ConstVectorView samples, bool last) {
     if (std::exchange(ended_, true)) Fail("the alignment has finished, or failed");
-    scores_.Accept(samples, last, [&](ConstMatrixView scores) {
+    scores_.Accept(samples, last, [&](ConstMatrixView scores, bool) {
       search_.Advance(scores);
       beliefs_.Add(scores);
       return MarkSpeech(search_, acoustics_.phones, 0,

@@ -49,9 +49,10 @@ class Recognizer::State {
         num_samples_ += std::ssize(slice);
         if (speaker_model)
           recent_samples_.insert(recent_samples_.end(), slice.begin(), slice.end());
-        const bool ends = last && samples.empty();
-        scores_->Accept(slice, ends,
-                        [&](ConstMatrixView scores) { return SearchBlock(scores, ends, results); });
+        scores_->Accept(slice, last && samples.empty(),
+                        [&](ConstMatrixView scores, bool final_block) {
+                          return SearchBlock(scores, final_block, results);
+                        });
       } while (!samples.empty());
       if (!last) return results;
       results.push_back(EndUtterance());
@@ -107,6 +108,7 @@ class Recognizer::State {
     scores_ = std::make_unique<ScoreStream>(acoustics_, sample_rate_);
     stream_start_ = static_cast<double>(num_samples_) / sample_rate_;
     first_frame_ = 0;
+    waiting_scores_ = {};
   }
 
   /// A strict grammar is searched beside the model's own language model, which stands for all
@@ -114,20 +116,42 @@ class Recognizer::State {
   void StartSearch() {
     const bool strict = grammar_ && grammar_->strict_;
     const SearchGraph &graph = grammar_ && !strict ? *grammar_->graph_ : language_.Graph();
-    search_.emplace(graph, language_.AllTransitions(), acoustics_.decoding.search);
+    loop_ = (!grammar_ || strict) && language_.Loop() ? &*language_.Loop() : nullptr;
+    search_.emplace(graph, loop_ != nullptr ? loop_->ByColumn() : language_.AllTransitions(),
+                    acoustics_.decoding.search);
     if (strict)
       phrase_search_.emplace(*grammar_->graph_, language_.AllTransitions(),
                              acoustics_.decoding.search);
   }
 
+  /// Searches the frames that have waited, and the new ones but for those that the search must look
+  /// ahead to. Returns their number.
+  int32 Advance(ConstMatrixView new_scores, bool last) {
+    const int32 waited = waiting_scores_.NumRows();
+    Matrix scores(waited + new_scores.rows, acoustics_.network->OutputDim());
+    if (waited > 0) CopyMatrix(waiting_scores_, scores.View().RowRange(0, waited));
+    if (new_scores.rows > 0)
+      CopyMatrix(new_scores, scores.View().RowRange(waited, new_scores.rows));
+    const int32 count =
+        std::max(scores.NumRows() - (last || loop_ == nullptr ? 0 : PhoneLoop::kFramesAhead), 0);
+    if (loop_ != nullptr) {
+      const PhoneLoop::Frames frames = loop_->LookAhead(scores, count);
+      search_->Advance(frames.scores, frames.future_scores);
+    } else {
+      search_->Advance(scores);
+    }
+    if (phrase_search_) phrase_search_->Advance(scores.View().RowRange(0, count));
+    waiting_scores_ = Matrix(scores.View().RowRange(count, scores.NumRows() - count));
+    return count;
+  }
+
   SpeechMarks SearchBlock(ConstMatrixView scores, bool audio_ends,
                           std::vector<Recognition> &results) {
     if (!search_) StartSearch();
-    search_->Advance(scores);
-    if (phrase_search_) phrase_search_->Advance(scores);
-    const int32 count = std::max(ScoreStream::kRevisedFrames, scores.rows);
+    const int32 new_frames = Advance(scores, audio_ends);
+    const int32 count = std::max(ScoreStream::kRevisedFrames, new_frames);
     SpeechMarks marks = MarkSpeech(*search_, acoustics_.phones, first_frame_, count);
-    silent_frames_ = TrailingSilence(marks.speech, scores.rows);
+    silent_frames_ = TrailingSilence(marks.speech, new_frames);
     marks.utterance_ended = !audio_ends && AtEndpoint();
     if (marks.utterance_ended) results.push_back(EndUtterance());
     return marks;
@@ -208,6 +232,8 @@ class Recognizer::State {
   std::unique_ptr<ScoreStream> scores_;
   std::optional<Search> search_;
   std::optional<Search> phrase_search_;
+  const PhoneLoop *loop_ = nullptr;  ///< If `search_` looks ahead.
+  Matrix waiting_scores_;
 
   int64 num_samples_ = 0;
   double stream_start_ = 0;  ///< The time at which `scores_` began.

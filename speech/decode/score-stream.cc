@@ -86,7 +86,7 @@ void ScoreStream::Accept(ConstVectorView samples, bool last, const Searcher &sea
     const int64 first_task = b == 0 ? 1 : 0, end_task = b == num_blocks ? 1 : 2;
     ParallelFor(end_task - first_task, [&](int64 task) {
       if (first_task + task == 0) {
-        latest_marks_ = search(scores);
+        latest_marks_ = search(scores, b > whole_blocks);
         return;
       }
       const ConstVectorView rest = ConstVectorView(unused_).subspan(b * block_size_);

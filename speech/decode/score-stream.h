@@ -26,7 +26,7 @@ SpeechMarks MarkSpeech(const Search &search, const Phones &phones, int64 first_f
 
 class ScoreStream {
  public:
-  using Searcher = std::function<SpeechMarks(ConstMatrixView scores)>;
+  using Searcher = std::function<SpeechMarks(ConstMatrixView scores, bool last)>;
 
   /// How far back the search may change its marks.
   static constexpr int32 kRevisedFrames = 100;

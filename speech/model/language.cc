@@ -71,7 +71,10 @@ Language::Language(const Acoustics &acoustics)
   for (int32 label = first_extra_; const ExtraWord &word : extra_words_) {
     extra_labels_.emplace(word.spelling, label++);
   }
-  if (lexicon_) graph_ = std::make_unique<ComposedGraph>(lexicon_, language_model_, true);
+  if (lexicon_) {
+    graph_ = std::make_unique<ComposedGraph>(lexicon_, language_model_, true);
+    phone_loop_ = PhoneLoop::Of(lexicon_->graph.Fst(), transitions_, acoustics.phones);
+  }
 
   if (const std::string carpa = folder.Find({"rescore/G.carpa"}); !carpa.empty()) {
     old_model_ = OpenedFst(folder.Require({"rescore/G.fst"}, "G.carpa takes the place of"))
@@ -103,6 +106,7 @@ void Language::ReadGraph() {
   } else {
     Transducer fst = opened.AsTransducer();
     CheckGraphFits(fst, {}, transitions_, acoustics_.phones);
+    phone_loop_ = PhoneLoop::Of(fst, transitions_, acoustics_.phones);
     graph_ = std::make_unique<StaticGraph>(std::move(fst));
   }
   if (const std::string_view symbols = opened.header.output_symbols; symbols.empty()) {

@@ -10,6 +10,7 @@
 #include "speech/graph/word-table.h"
 #include "speech/lexicon/compile-graph.h"
 #include "speech/lexicon/extra-words.h"
+#include "speech/lexicon/phone-loop.h"
 #include "speech/model/acoustics.h"
 
 namespace nnetkit {
@@ -30,6 +31,8 @@ class Language {
   const Transitions &AllTransitions() const { return transitions_; }
   /// With the model's own language model.
   const SearchGraph &Graph() const;
+  /// What a search of that graph may look ahead with, if anything.
+  const std::optional<PhoneLoop> &Loop() const { return phone_loop_; }
   /// With `words` as the language model. Throws, naming the files that would help, if the folder
   /// cannot make one.
   std::shared_ptr<const SearchGraph> GraphOf(WordAcceptor words) const;
@@ -66,6 +69,7 @@ class Language {
   std::shared_ptr<const LanguageModel> language_model_;
   int32 unigram_ = 0;
   std::unique_ptr<const SearchGraph> graph_;
+  std::optional<PhoneLoop> phone_loop_;
   std::unique_ptr<const LanguageModel> old_model_;
   std::unique_ptr<const ConstArpa> new_model_;
 

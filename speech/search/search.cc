@@ -12,6 +12,9 @@ namespace {
 
 /// Added to a beam that max_active or min_active has set, so that the next frame has a choice.
 constexpr float kBeamMargin = 0.5f;
+/// The beam widens by this at each frame that has fewer tokens than min_active. With no beam at
+/// all, such a frame would follow thousands of arcs to keep a few.
+constexpr float kWidening = 1;
 constexpr size_t kFewEvents = 1 << 15;
 
 /// The first arc that costs less than `budget` with its pdf. Few do, so this is the hottest loop.
@@ -33,7 +36,7 @@ void Search::Restart() {
   events_limit_ = kFewEvents;
   num_frames_ = 0;
   best_cost_ = 0;
-  cutoff_ = limits_.min_active > 1 ? kInfiniteCost : limits_.beam;
+  cutoff_ = limits_.beam + (limits_.min_active > 1 ? kWidening : 0);
   const int32 start = cache_.Find(cache_.Graph().Start());
   cache_.Nodes()[start].token = 0;
   tokens_.assign(1, {start, 0, 0});
@@ -52,17 +55,18 @@ inline Search::Token *Search::TokenAt(int32 node) {
   return index < tokens_.size() && tokens_[index].node == node ? &tokens_[index] : nullptr;
 }
 
-inline Search::Token Search::Arrive(const GraphCache::Arc &arc, float cost, int32 event) {
+inline Search::Token Search::Arrive(const GraphCache::Arc &arc, float cost, float future_cost,
+                                    int32 event) {
   Token *rival = TokenAt(arc.next);
   if (rival == nullptr) {
     cache_.Nodes()[arc.next].token = static_cast<int32>(tokens_.size());
-    return tokens_.emplace_back(arc.next, cost, Pass(arc, event));
+    return tokens_.emplace_back(arc.next, cost, Pass(arc, event), future_cost);
   }
-  const bool wins = cost < rival->cost;
-  const float difference = std::abs(cost - rival->cost);
+  const bool wins = cost - future_cost < rival->PathCost();
+  const float difference = std::abs(cost - future_cost - rival->PathCost());
   const bool joins = difference < limits_.lattice_beam;
   if (!wins && !joins) return {arc.next, cost, kNoEvent};
-  const Token arrival = {arc.next, cost, Pass(arc, event)};
+  const Token arrival = {arc.next, cost, Pass(arc, event), future_cost};
   const int32 loser = wins ? rival->event : arrival.event;
   if (wins) *rival = arrival;
   if (joins) {
@@ -72,18 +76,15 @@ inline Search::Token Search::Arrive(const GraphCache::Arc &arc, float cost, int3
   return arrival;
 }
 
-void Search::ReadFrame(ConstVectorView scores) {
+void Search::ReadFrame() {
   std::swap(tokens_, old_tokens_);
   tokens_.clear();
-  acoustic_costs_.resize(scores.size());
-  std::ranges::transform(scores, acoustic_costs_.begin(),
-                         [scale = -limits_.acoustic_scale](float score) { return scale * score; });
   const float beam = cutoff_ == limits_.beam ? cutoff_ : cutoff_ + kBeamMargin;
   float cutoff = kInfiniteCost;
 
   const auto arrive = [&](const GraphCache::Arc &arc, float cost, int32 event) {
     cutoff = std::min(cutoff, cost + beam);
-    Arrive(arc, cost, event);
+    Arrive(arc, cost, future_costs_[arc.pdf], event);
   };
   // An arc that has not been followed waits, if it is within the beam without its added cost.
   const auto send = [&](std::span<const Token> tokens) {
@@ -100,8 +101,9 @@ void Search::ReadFrame(ConstVectorView scores) {
       const Token token = tokens[t];
       const GraphCache::Arc *arc = arcs + nodes[token.node].first_arc;
       const GraphCache::Arc *const end = arcs + nodes[token.node].first_epsilon;
-      while ((arc = FirstWithin(cutoff - token.cost, arc, end, acoustic_costs_.data())) != end) {
-        const float before = token.cost + acoustic_costs_[arc->pdf];
+      while ((arc = FirstWithin(cutoff - token.PathCost(), arc, end, acoustic_costs_.data())) !=
+             end) {
+        const float before = token.PathCost() + acoustic_costs_[arc->pdf];
         if (arc->Followed()) {
           arrive(*arc, before + arc->cost, token.event);
         } else {
@@ -145,7 +147,7 @@ void Search::Prune() {
   if (wanted == within_beam) {
     cutoff_ = limits_.beam;
   } else if (wanted >= std::ssize(tokens_)) {
-    cutoff_ = kInfiniteCost;
+    cutoff_ = std::max(cutoff_ + kBeamMargin, limits_.beam) + kWidening;
   } else {
     costs_.resize(tokens_.size());
     std::ranges::transform(tokens_, costs_.begin(), &Token::cost);
@@ -189,8 +191,8 @@ inline void Search::SendAlongEpsilons(Token token, int32 hops, size_t num_sent) 
     if (!(cost < cutoff_)) continue;
     const Token *rival = TokenAt(arc.next);
     const bool late = rival != nullptr && rival < tokens_.data() + num_sent;
-    if (late && hops >= kMostHops && cost >= rival->cost) continue;
-    const Token arrival = Arrive(arc, cost, token.event);
+    if (late && hops >= kMostHops && cost - token.future_cost >= rival->PathCost()) continue;
+    const Token arrival = Arrive(arc, cost, token.future_cost, token.event);
     if (late && arrival.event != kNoEvent) latecomers_.push_back({arrival, hops + 1});
   }
 }
@@ -234,9 +236,15 @@ void Search::LimitMemory() {
   }
 }
 
-void Search::Advance(ConstMatrixView scores) {
+void Search::Advance(ConstMatrixView scores, ConstMatrixView future_scores) {
+  acoustic_costs_.resize(scores.cols);
+  future_costs_.assign(scores.cols, 0);
+  const float scale = -limits_.acoustic_scale;
   for (int32 r = 0; r < scores.rows; ++r) {
-    ReadFrame({scores.Row(r), static_cast<size_t>(scores.cols)});
+    for (int32 c = 0; c < future_scores.cols; ++c) future_costs_[c] = scale * future_scores(r, c);
+    for (int32 c = 0; c < scores.cols; ++c)
+      acoustic_costs_[c] = scale * scores(r, c) + future_costs_[c];
+    ReadFrame();
     ++num_frames_;
     if (tokens_.empty()) {
       std::swap(tokens_, old_tokens_);
@@ -252,8 +260,8 @@ void Search::Advance(ConstMatrixView scores) {
 float Search::CostOfEnding() const {
   float best = kInfiniteCost, best_ended = kInfiniteCost;
   for (const Token &token : tokens_) {
-    best = std::min(best, token.cost);
-    best_ended = std::min(best_ended, token.cost + cache_.Nodes()[token.node].final_cost);
+    best = std::min(best, token.PathCost());
+    best_ended = std::min(best_ended, token.PathCost() + cache_.Nodes()[token.node].final_cost);
   }
   return best_ended - best;
 }
@@ -275,7 +283,7 @@ Lattice Search::GetLattice(bool ended) const {
   std::vector<Lattice::Ending> endings;
   for (const Token &token : tokens_) {
     const float final_cost = use_finals ? cache_.Nodes()[token.node].final_cost : 0;
-    endings.push_back({token.event, best_cost_ + token.cost + final_cost});
+    endings.push_back({token.event, best_cost_ + token.PathCost() + final_cost});
   }
   return {events_, endings, limits_.lattice_beam, num_frames_};
 }

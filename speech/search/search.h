@@ -32,8 +32,9 @@ class Search {
   /// Begins another utterance.
   void Restart();
   /// Takes a row of log-likelihoods, by pdf, for each frame. A frame that no path can read, as
-  /// after the end of a grammar without silence, changes no token.
-  void Advance(ConstMatrixView scores);
+  /// after the end of a grammar without silence, changes no token. `future_scores`, of the same
+  /// shape, may guess how well a path can go on after each; only pruning counts those.
+  void Advance(ConstMatrixView scores, ConstMatrixView future_scores = {});
 
   int32 NumFrames() const { return num_frames_; }
   /// How much more the best path costs if it must end now. Infinite if none can.
@@ -46,9 +47,12 @@ class Search {
 
  private:
   struct Token {
+    float PathCost() const { return cost - future_cost; }
+
     int32 node;
-    float cost;
+    float cost;  ///< With `future_cost`.
     int32 event;
+    float future_cost = 0;
   };
 
   /// A path that reached a node after that node's token had gone along its epsilons.
@@ -57,7 +61,7 @@ class Search {
     int32 hops;
   };
 
-  void ReadFrame(ConstVectorView scores);
+  void ReadFrame();
   void Prune();
   void FollowEpsilons();
   void SendAlongEpsilons(Token token, int32 hops, size_t num_sent);
@@ -70,7 +74,7 @@ class Search {
   /// The token at `node` among tokens_, or null.
   Token *TokenAt(int32 node);
   /// Brings a path along `arc`. Returns it as it arrived, with kNoEvent if it was dropped.
-  Token Arrive(const GraphCache::Arc &arc, float cost, int32 event);
+  Token Arrive(const GraphCache::Arc &arc, float cost, float future_cost, int32 event);
 
   GraphCache cache_;
   SearchLimits limits_;
@@ -86,7 +90,8 @@ class Search {
   std::vector<GraphCache::ArcFrom> new_arcs_;
   std::vector<Token> waiting_;
   std::vector<int32> new_nodes_;
-  Vector acoustic_costs_;
+  Vector acoustic_costs_;  ///< By pdf, with `future_costs_`.
+  Vector future_costs_;
   Vector costs_;
   std::vector<Latecomer> latecomers_;
 };

@@ -9,6 +9,7 @@
 
 #include "speech/graph/composed-graph.h"
 #include "speech/graph/fst-language-model.h"
+#include "speech/lexicon/phone-loop.h"
 #include "speech/search/timed-words.h"
 
 namespace nnetkit {
@@ -86,12 +87,14 @@ WordIds WordsOf(const Lattice &lattice) {
   return words;
 }
 
-/// The search's best sentences must be the plain search's, at the same costs.
+/// The search's best sentences must be the plain search's, at the same costs, whatever it guesses
+/// of the future.
 void CheckAgainstPlain(const SearchGraph &graph, const States &plain, const Matrix &scores) {
   constexpr int32 kCount = 6;
   const Transitions transitions = PlainTransitions();
   Search search(graph, transitions, kNoPruning);
-  search.Advance(scores);
+  Dice dice;
+  search.Advance(scores, RandomScores(scores.NumRows(), dice));
   const std::map<WordIds, double> wanted = PlainSearch(plain, scores);
   REQUIRE((search.CostOfEnding() != kInfiniteCost) == !wanted.empty());
   if (wanted.empty()) return;
@@ -287,6 +290,37 @@ TEST_CASE("A search that outgrows its memory limits still finds the best path", 
   Search narrow(graph, transitions, {.max_active = 3, .min_active = 0});
   narrow.Advance(scores);
   CHECK(narrow.GetLattice(true).cost > best + 1);
+}
+
+TEST_CASE("Looking ahead keeps a phone that only its follower shows to be right", "[speech]") {
+  // The word w is the phone w and then the phone 3, which reads the pdf 1 + w after it.
+  Transitions transitions(1);
+  for (int32 pdf = 0; pdf < 4; ++pdf) {
+    for (const bool loop : {false, true})
+      transitions.push_back(
+          {.pdf = pdf, .phone = std::min(pdf + 1, 3), .tuple = pdf, .self_loop = loop});
+  }
+  const States states = {{.arcs = {{1, 1, 0, 1}, {3, 2, 0, 2}}},
+                         {.arcs = {{5, 0, 0, 3}}},
+                         {.arcs = {{7, 0, 0, 3}}},
+                         {.final_cost = 0}};
+  Matrix scores(2, 4);
+  scores(0, 0) = 3;
+  scores(1, 3) = 7;
+  const StaticGraph graph({"words", states});
+  const SearchLimits narrow = {.beam = 1, .min_active = 0};
+  const auto heard = [](const Search &search) { return search.BestPath().front().word; };
+
+  Search blind(graph, transitions, narrow);
+  blind.Advance(scores);
+  CHECK(heard(blind) == 1);
+
+  const PhoneLoop loop = PhoneLoop::Of({"words", states}, transitions, Phones(4)).value();
+  Search search(graph, loop.ByColumn(), narrow);
+  const PhoneLoop::Frames frames = loop.LookAhead(scores, 2);
+  search.Advance(frames.scores, frames.future_scores);
+  CHECK(heard(search) == 2);
+  CHECK(search.GetLattice(true).cost == Approx(-7));
 }
 
 TEST_CASE("A word's confidence is its posterior, and repeats of a sentence count once",
