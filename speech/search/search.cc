@@ -15,7 +15,7 @@ constexpr float kBeamMargin = 0.5f;
 /// The beam widens by this at each frame that has fewer tokens than min_active. With no beam at
 /// all, such a frame would follow thousands of arcs to keep a few.
 constexpr float kWidening = 1;
-constexpr size_t kFewEvents = 1 << 15;
+constexpr size_t kFewEvents = 1 << 13;
 
 /// The first arc that costs less than `budget` with its pdf. Few do, so this is the hottest loop.
 inline const GraphCache::Arc *FirstWithin(float budget, const GraphCache::Arc *arc,
@@ -226,7 +226,7 @@ void Search::LimitMemory() {
     events_limit_ = kFewEvents + 3 * events_.size();
   }
 
-  constexpr size_t kFewNodes = 80000, kNodesPerToken = 8;
+  constexpr size_t kFewNodes = 24000, kNodesPerToken = 8;
   if (cache_.NumNodes() > kFewNodes + kNodesPerToken * tokens_.size()) {
     std::vector<GraphState> states;
     for (const Token &token : tokens_) states.push_back(cache_.Nodes()[token.node].state);
