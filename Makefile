@@ -1,7 +1,7 @@
 # Everything is built under $(BUILD), with the settings that ./configure wrote there.
 # Targets: all, test, fuzz, bench, gpu-check, gpu-pack, demo, python, wheel, install, dist, clean.
 # V=1 shows the commands.
-VERSION := 0.2.0
+VERSION := 0.3.0
 BUILD := build
 ifneq ($(filter-out dist clean fuzz,$(or $(MAKECMDGOALS),all)),)
   include $(BUILD)/config.mk

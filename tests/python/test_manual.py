@@ -1,11 +1,13 @@
 """Runs the programs of docs/python.md as they stand there."""
 
 import re
+import shutil
 from pathlib import Path
 
 import nnetkit
 import pytest
 from helpers import SOURCE, TDNN, XVECTOR, make_model, noise, python, speech, write_wav
+from test_speech import wav_bytes
 
 
 def program(heading):
@@ -18,6 +20,15 @@ def recipe_files(in_empty_folder):
     Path("conf").mkdir()
     Path("conf/mfcc.conf").write_text("--dither=0\n")
     Path("conf/vad.conf").write_text("--vad-energy-threshold=5.5\n")
+
+
+def test_a_recording_is_recognised_and_scored():
+    shutil.copytree(SOURCE / "tests/speech/toy", "model")
+    Path("talk.wav").write_bytes(wav_bytes(".UA.AE.", 16000))
+    names = {}
+    exec(program("Recognise and score a recording"), names)  # noqa: S102
+    assert names["word"].text == "read"
+    assert len(names["scores"]) == -(-len(names["feats"]) // 3)
 
 
 def test_two_speakers_are_compared():
