@@ -34,7 +34,7 @@ HWY_INLINE Words SignedByte(Words words) {
 }
 
 /// sums + x . w. The bytes of w are signed; those of x are unsigned for x86's instructions, and
-/// otherwise signed. With bfloat16s the sums hold floats.
+/// otherwise signed. Codes of 16 bits are all signed. With bfloat16s the sums hold floats.
 template <Dot kDot>
 HWY_INLINE Words AddDot(Words sums, Words x, Words w) {
   if constexpr (kDot == Dot::kPortableBf16) {
@@ -47,12 +47,28 @@ HWY_INLINE Words AddDot(Words sums, Words x, Words w) {
 #if HWY_TARGET == HWY_AVX3
   if constexpr (kDot == Dot::kVnni)
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
+  if constexpr (kDot == Dot::kVnniInt16)
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
+  if constexpr (kDot == Dot::kInt16) {
+    Words pairs;
+    asm("vpmaddwd %2, %3, %1\n vpaddd %1, %0, %0"
+        : "+v"(sums.raw), "=&v"(pairs.raw)
+        : "v"(x.raw), "v"(w.raw));
+  }
   if constexpr (kDot == Dot::kBf16)
     asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
   if constexpr (kDot != Dot::kPortableInt8) return sums;
 #elif HWY_TARGET == HWY_AVX2
   if constexpr (kDot == Dot::kVnni)
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(x.raw), "x"(w.raw));
+  if constexpr (kDot == Dot::kVnniInt16)
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(x.raw), "x"(w.raw));
+  if constexpr (kDot == Dot::kInt16) {
+    Words pairs;
+    asm("vpmaddwd %2, %3, %1\n vpaddd %1, %0, %0"
+        : "+x"(sums.raw), "=&x"(pairs.raw)
+        : "x"(x.raw), "x"(w.raw));
+  }
   if constexpr (kDot != Dot::kPortableInt8) return sums;
 #elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
   if constexpr (kDot == Dot::kNeon) {
@@ -191,6 +207,8 @@ HWY_INLINE void WithDot(Dot dot, const Work &work) {
   if constexpr (HWY_ARCH_X86 && kLanes >= 8) {
     if (dot == Dot::kPairs) return work.template operator()<Dot::kPairs>();
     if (dot == Dot::kVnni) return work.template operator()<Dot::kVnni>();
+    if (dot == Dot::kInt16) return work.template operator()<Dot::kInt16>();
+    if (dot == Dot::kVnniInt16) return work.template operator()<Dot::kVnniInt16>();
   }
   if constexpr (HWY_ARCH_X86 && kLanes == 16) {
     if (dot == Dot::kBf16) return work.template operator()<Dot::kBf16>();

@@ -21,8 +21,9 @@
 namespace nnetkit::cpu {
 namespace {
 
-constexpr std::string_view kNames[] = {"portable", "vpmaddubsw", "vnni", "sdot", "amx",
-                                       "portable", "vdpbf16ps",  "amx",  "amx"};
+constexpr std::string_view kNames[] = {"portable",  "vpmaddubsw", "vnni", "sdot",
+                                       "amx",       "vpmaddwd",   "vnni", "portable",
+                                       "vdpbf16ps", "amx",        "amx"};
 
 std::string_view AskedFor() {
   const char *name = std::getenv("NNETKIT_DOT_PRODUCT");
@@ -75,6 +76,13 @@ Dot ChosenDot(Precision precision) {
   }
   Fail("NNETKIT_DOT_PRODUCT is {}, but for this precision the processor offers {}",
        Quoted(AskedFor()), fmt::join(names, ", "));
+}
+
+std::optional<Dot> FinerDot(Dot dot) {
+  if (IsAmx(dot)) return Dot::kAmxSplit;
+  if (dot == Dot::kVnni) return Dot::kVnniInt16;
+  if (dot == Dot::kPairs) return Dot::kInt16;
+  return std::nullopt;
 }
 
 bool IsWorthUsing(Precision precision) {

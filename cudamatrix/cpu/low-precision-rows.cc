@@ -1,4 +1,4 @@
-// Vector code that quantizes rows to 8 bits, or rounds them to bfloat16.
+// Vector code that quantizes rows to 8 or 16 bits, or rounds them to bfloat16.
 
 #include "cudamatrix/cpu/low-precision-rows.h"
 
@@ -174,7 +174,27 @@ HWY_INLINE void QuantizeRows(const RowsToConvert &rows) {
   }
 }
 
+HWY_INLINE void QuantizeRowsToInt16(const RowsToConvert &rows) {
+  const int32 width = std::reduce(rows.widths.begin(), rows.widths.end());
+  for (size_t r = 0; r < rows.out.size(); ++r) {
+    // In units of 8-bit codes, the squares neither overflow nor vanish.
+    const Vec inverse_scale = Splat(EvenOut(rows, r, 0, rows.scratch).inverse_scale);
+    const auto value = [&](auto at) HWY_ATTR { return at.Load(rows.scratch) * inverse_scale; };
+    Vec squares = Splat(0);
+    ForVectors(0, width, [&](auto at) { squares = hn::MulAdd(value(at), value(at), squares); });
+    const float norm = std::sqrt(hn::GetLane(hn::SumOfLanes(Floats(), squares)));
+    const float gain = kNormOfInt16 / std::max(1.0f, norm);
+    ConvertedRow &row = rows.out[r];
+    ForVectors(0, width, [&](auto at) {
+      StoreLow<uint16_t>(hn::MulAdd(value(at), Splat(gain), Splat(kRounder)), at.offset, row.words);
+    });
+    row.scale /= gain;
+    row.offset = 0;
+  }
+}
+
 HWY_FLATTEN void ConvertRows(Dot dot, const RowsToConvert &rows) {
+  if (IsInt16(dot)) return QuantizeRowsToInt16(rows);
   if (dot == Dot::kPortableInt8 || dot == Dot::kNeon) return QuantizeRows<false>(rows);
   if (IsInt8(dot)) return QuantizeRows<true>(rows);
   for (size_t r = 0; r < rows.out.size(); ++r)

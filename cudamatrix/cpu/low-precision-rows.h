@@ -1,6 +1,6 @@
 #pragma once
 
-// Rows of floats become rows of words: four 8-bit codes to a word, or two bfloat16s.
+// Rows of floats become rows of words: four 8-bit codes to a word, or two numbers of 16 bits.
 
 #include <span>
 
@@ -15,6 +15,10 @@ inline constexpr int32 kSpareWords = 16;
 
 /// A smaller scale counts as none, since its reciprocal might not exist.
 inline constexpr float kLeastScale = 1e-30f;
+
+/// By Cauchy and Schwarz, no sum of two such rows' products leaves 32 bits, and no code leaves 16.
+/// Rounding adds at most 128 to the norm.
+inline constexpr float kNormOfInt16 = 32'500;
 
 inline int32 NumWords(Dot dot, int32 values) {
   if (dot == Dot::kPairs) return DivideUp(values, kGroupedValues) * kGroupedWords;
@@ -43,7 +47,7 @@ struct RowsToConvert {
   const float *const *pieces = nullptr;  ///< One row's after another. Null stands for zeros.
   std::span<ConvertedRow> out;           ///< In the order of their words in memory.
 
-  // The rest is for int8, which quantizes  x * factors + shifts.
+  // The rest is for integers, which quantize  x * factors + shifts.
   const float *factors = nullptr;
   const float *shifts = nullptr;
   std::span<ConvertedRow> rests;  ///< If not empty, these get the codes of what `out` missed.
@@ -52,7 +56,7 @@ struct RowsToConvert {
 };
 
 /// The 8-bit codes of a row span its least and its greatest value, and 0 is exact. If a value is
-/// not finite, the scale is NaN.
+/// not finite, the scale is NaN. 16-bit codes have a Euclidean norm of kNormOfInt16.
 void ConvertRows(Dot dot, const RowsToConvert &rows);
 
 /// Converts one span of one output's weights.

@@ -1,8 +1,9 @@
-// Lays out int8 and bfloat16 weights as the chosen instruction reads them.
+// Lays out weights of 8 and 16 bits as the chosen instruction reads them.
 
 #include "cudamatrix/cpu/low-precision-weights.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -61,9 +62,38 @@ void LowPrecisionWeights::Pack(const auto &write_row) {
   }
 }
 
+/// Nothing is known of the input. But a trained layer has small weights where its input is large,
+/// so each column's largest weight is moved from the weights to the input, which evens out both.
+void LowPrecisionWeights::PackInt16(CuConstView weights) {
+  Span &span = spans[0];
+  span.factors = span.shifts = Vector(weights.cols);
+  for (int32 r = 0; r < weights.rows; ++r) {
+    for (int32 c = 0; c < weights.cols; ++c)
+      span.factors[c] = std::max(span.factors[c], std::abs(weights(r, c)));
+  }
+  Vector inverses = span.factors;
+  for (float &factor : inverses) factor = factor < kLeastScale ? 0 : 1 / factor;
+  Pack([&](int32 r, int32 *to) {
+    const float *const row = weights.Row(r);
+    Vector scratch(ScratchForRow(span.width));
+    ConvertedRow codes = {to};
+    ConvertRows(dot, {.widths = {&span.width, 1},
+                      .pieces = &row,
+                      .out = {&codes, 1},
+                      .factors = inverses.data(),
+                      .shifts = span.shifts.data(),
+                      .scratch = scratch.data()});
+    scales[r] = codes.scale;
+  });
+}
+
 LowPrecisionWeights::LowPrecisionWeights(CuConstView weights, std::span<const int32> widths,
                                          Dot chosen)
     : LowPrecisionWeights(weights.rows, widths, chosen) {
+  if (IsInt16(dot)) {
+    PackInt16(weights);
+    return;
+  }
   Pack([&](int32 r, int32 *to) {
     for (const float *from = weights.Row(r); const Span &span : spans) {
       WeightsToBf16(dot, from, span.width, to + span.first_word);

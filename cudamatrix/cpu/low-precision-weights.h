@@ -1,6 +1,6 @@
 #pragma once
 
-// The packed weights of a product in int8 or bfloat16.
+// The packed weights of a product in 8 or 16 bits.
 
 #include <vector>
 
@@ -15,14 +15,14 @@ struct LowPrecisionWeights final : cu::PreparedWeights {
   struct Span {
     int32 width = 0;
     int32 first_word = 0;  ///< Its first row in `words`.
-    /// In int8, what is quantized is  x * factors + shifts.
+    /// With integers, what is quantized is  x * factors + shifts.
     Vector factors;
     Vector shifts;
     /// The first span that converts a row just as this one does. They share their converted rows.
     int32 twin = 0;
   };
 
-  /// In bfloat16. `widths` are those of the spans.
+  /// In 16 bits. `widths` are those of the spans; int16 has just one.
   LowPrecisionWeights(CuConstView weights, std::span<const int32> widths, Dot chosen);
   /// In int8. `columns` are those of the spans.
   LowPrecisionWeights(const QuantizedWeights &weights, std::span<const IndexRange> columns,
@@ -51,6 +51,7 @@ struct LowPrecisionWeights final : cu::PreparedWeights {
   LowPrecisionWeights(int32 rows, std::span<const int32> widths, Dot chosen);
   /// Packs what write_row(r, words) gives for each output r.
   void Pack(const auto &write_row);
+  void PackInt16(CuConstView weights);
 };
 
 }  // namespace nnetkit::cpu

@@ -35,29 +35,46 @@ HWY_INLINE void PrefetchWeights(const float *weights) {
   for (int64 c = 0; c < kCount; c += kCacheLine) __builtin_prefetch(weights + kAhead + c, 0, 3);
 }
 
-/// The rows of the next tile, when `left` rows remain: 2, 4 or 6, and as even as can be. So 7 rows
-/// cost as much as 8, and not as 12.
+/// The rows of the next tile, when `left` rows remain: 2, 3, 4 or 6. A tile of few rows waits for
+/// its weights, so 7 rows are cut as 4 + 3, and 8 as 4 + 4.
 inline int32 RowsOfNextTile(int32 left) {
-  return left > 2 * kTileRows + 2 ? kTileRows : 2 * DivideUp(left, 2 * DivideUp(left, kTileRows));
+  if (left == 7 || left == 8) return 4;
+  return left > 4 ? kTileRows : std::max(left, 2);
 }
+
+/// Calls work.operator()<rows, vectors>() for a tile of that height and width.
+template <int32 kVectors = kMaxVectors>
+HWY_INLINE auto WithTileShape(int32 rows, int32 width, const auto &work) {
+  if constexpr (kVectors > 1) {
+    if (width < kVectors * kLanes) return WithTileShape<kVectors - 1>(rows, width, work);
+  }
+  if (rows == kTileRows) return work.template operator()<kTileRows, kVectors>();
+  if (rows == 4) return work.template operator()<4, kVectors>();
+  if (rows == 3) return work.template operator()<3, kVectors>();
+  return work.template operator()<2, kVectors>();
+}
+
+/// A tile's worth of one value.
+template <int32 kValue>
+inline constexpr auto kFilledTile = [] {
+  std::array<float, kTileSize> tile{};
+  tile.fill(kValue);
+  return tile;
+}();
 
 /// Applies the epilogue to one panel's columns of the output.
 class PanelWriter {
  public:
-  PanelWriter(const cu::Epilogue &epilogue, const PackedMatrix::Panel &panel, CuView out,
-              const float *more_bias = nullptr)
+  HWY_INLINE PanelWriter(const cu::Epilogue &epilogue, const PackedMatrix::Panel &panel, CuView out)
       : addend_(epilogue.addend),
         addend_scale_(epilogue.addend_scale),
         floor_(epilogue.relu ? 0 : -INFINITY),
         first_col_(panel.first_col),
         width_(std::min(panel.width, out.cols - panel.first_col)),
-        out_(out) {
-    Take(epilogue.bias, 0, bias_);
-    for (int32 c = 0; more_bias != nullptr && c < width_; ++c)
-      bias_[c] += more_bias[first_col_ + c];
-    Take(epilogue.scale, 1, scale_);
-    Take(epilogue.offset, 0, offset_);
-  }
+        bias_(PanelsPartOr<0>(epilogue.bias)),
+        scale_(PanelsPartOr<1>(epilogue.scale)),
+        offset_(PanelsPartOr<0>(epilogue.offset)),
+        out_(out) {}
 
   int64 Width() const { return width_; }
 
@@ -103,35 +120,20 @@ class PanelWriter {
     return {at.Load(bias_), Splat(floor_), at.Load(scale_), at.Load(offset_), Splat(addend_scale_)};
   }
 
-  /// Writes a tile of sums, each column times its factor.
-  HWY_INLINE void WriteTile(const float *sums, const float *factors,
-                            std::span<const Row> rows) const {
-    ForVectors(0, width_, [&](auto at) {
-      const Columns columns = ColumnsAt(at);
-      const Vec factor = at.Load(factors);
-      HWY_UNROLL(8)
-      for (int64 r = 0; r < kTileRows; ++r) {
-        if (r < std::ssize(rows))
-          columns.Write(hn::MulAdd(at.Load(sums + r * kMaxWidth), factor, columns.bias), rows[r],
-                        at);
-      }
-    });
-  }
-
  private:
-  void Take(CuConstVectorView values, float otherwise, float *to) const {
-    std::fill_n(to, kMaxWidth, otherwise);
-    if (!values.Empty()) std::copy_n(values.data + first_col_, width_, to);
+  template <int32 kIfAbsent>
+  HWY_INLINE const float *PanelsPartOr(CuConstVectorView values) const {
+    return values.Empty() ? kFilledTile<kIfAbsent>.data() : values.data + first_col_;
   }
 
-  HWY_ALIGN float bias_[kMaxWidth];
-  HWY_ALIGN float scale_[kMaxWidth];
-  HWY_ALIGN float offset_[kMaxWidth];
   MappedRows addend_;
   float addend_scale_;
   float floor_;
   int32 first_col_;
   int32 width_;
+  const float *bias_;
+  const float *scale_;
+  const float *offset_;
   CuView out_;
 };
 

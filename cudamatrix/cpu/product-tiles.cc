@@ -138,6 +138,7 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
     HWY_UNROLL(4)
     for (int64 k = 0; k != end; k += depth_stride) {
       PrefetchToLevel2(upcoming);
+      if (kFetchesNear && kWidth > kCacheLine) PrefetchToLevel2(upcoming + upcoming_stride / 2);
       upcoming += upcoming_stride;
       if (kFetchesNear) PrefetchWeights<kWidth>(weights);
       Vec panel_row[kVectors];
@@ -168,14 +169,12 @@ HWY_NOINLINE void SumTile(const TileWork &work) {
   }
 }
 
-template <int32 kTaps, int32 kRows = kTileRows, bool kFetchesNear = false,
-          int32 kVectors = kMaxVectors>
+/// A whole tile, whose weights are in the cache.
+template <int32 kTaps>
 HWY_INLINE void SumTileOfWidth(int32 width, const TileWork &work) {
-  if constexpr (kVectors > 1) {
-    if (width < kVectors * kLanes)
-      return SumTileOfWidth<kTaps, kRows, kFetchesNear, kVectors - 1>(width, work);
-  }
-  SumTile<kRows, kVectors, kTaps, kFetchesNear>(work);
+  WithTileShape(kTileRows, width, [&]<int32, int32 kVectors>() HWY_ATTR {
+    SumTile<kTileRows, kVectors, kTaps, false>(work);
+  });
 }
 
 /// Sums a tile at each of Winograd's points. `work` is that of the direct form.
@@ -235,7 +234,9 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
   float *sums = block.sums;
   for (const PackedMatrix::Panel &panel : block.panels) {
     const PanelWriter writer(*block.epilogue, panel, block.out);
-    const int64 stride = std::min<int64>(DivideUp(panel.width, num_tiles), kCacheLine);
+    // The tiles share the fetching of the next panel. Where they are few, each takes two lines.
+    const int64 stride =
+        std::min<int64>(DivideUp(panel.width, num_tiles), (kTaps == 1 ? 2 : 1) * kCacheLine);
     for (int32 tile = 0, first = 0, height = 0; tile < num_tiles; ++tile, first += height) {
       height = kTaps == 1 ? RowsOfNextTile(block.num_rows - first) : kTileRows;
       const int32 to_write = block.finish ? std::min(height, block.num_rows - first) : 0;
@@ -254,12 +255,10 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
                              sums};
       if constexpr (kTaps > 1) {
         SumTileAtPoints<kTaps>(block, panel.width, work);
-      } else if (height == 2) {
-        SumTileOfWidth<1, 2, true>(panel.width, work);
-      } else if (height == 4) {
-        SumTileOfWidth<1, 4, true>(panel.width, work);
-      } else if (tile == 0) {
-        SumTileOfWidth<1, kTileRows, true>(panel.width, work);
+      } else if (tile == 0 || height < kTileRows || stride > kCacheLine) {
+        WithTileShape(height, panel.width, [&]<int32 kRows, int32 kVectors>() HWY_ATTR {
+          SumTile<kRows, kVectors, 1, true>(work);
+        });
       } else {
         SumTileOfWidth<1>(panel.width, work);
       }

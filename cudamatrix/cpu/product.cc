@@ -21,7 +21,9 @@ constexpr int32 kNarrowestWinograd = 64;
 constexpr int32 kFewestPackedRows = 12;
 /// A right-hand side is packed this many values at a time, so that it is still cached when used.
 constexpr int32 kPackedAtOnce = 1 << 17;
-constexpr int32 kFewestSplitOutputs = 256;
+constexpr int32 kFewestFinerOutputs = 256;
+/// A row's 16-bit codes share one norm, which leaves each of this many about 10 bits.
+constexpr int32 kMostFinerInputs = 4096;
 
 struct PackedWeights final : cu::PreparedWeights {
   explicit PackedWeights(CuConstView weights)
@@ -102,11 +104,12 @@ std::unique_ptr<cu::PreparedWeights> PrepareWeights(CuConstView weights,
   }
   if (precision != Precision::kFp32 && !spans.empty())
     return std::make_unique<LowPrecisionWeights>(weights, spans, ChosenDot(precision));
-  // Three products on AMX cost less than one in float32, if many outputs share each conversion.
-  if (precision != Precision::kFp32 && IsAmx(ChosenDot(precision)) && weights.cols > 0 &&
-      weights.cols <= cu::kLongestSpan && weights.rows >= kFewestSplitOutputs)
-    return std::make_unique<LowPrecisionWeights>(weights, std::span(&weights.cols, 1),
-                                                 Dot::kAmxSplit);
+  // Products in 16 bits cost less than in float32, if many outputs share each conversion.
+  const std::optional<Dot> finer =
+      precision == Precision::kFp32 ? std::nullopt : FinerDot(ChosenDot(precision));
+  if (finer && weights.cols > 0 && weights.cols <= kMostFinerInputs &&
+      weights.rows >= kFewestFinerOutputs)
+    return std::make_unique<LowPrecisionWeights>(weights, std::span(&weights.cols, 1), *finer);
   return std::make_unique<PackedWeights>(weights);
 }
 

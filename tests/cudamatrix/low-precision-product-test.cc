@@ -48,8 +48,9 @@ Rounded ToBf16(Dot dot, const Vector &values) {
   return rounded;
 }
 
-/// With `has_two_bytes`, the codes have a fraction in 254ths.
-Rounded RoundInput(Dot dot, const Vector &values, bool has_two_bytes) {
+/// With `has_two_bytes`, the codes have a fraction in 254ths. Whether the processor fuses a product
+/// with a sum decides the code of a value that lies halfway between two.
+Rounded RoundInput(Dot dot, const Vector &values, bool has_two_bytes, bool is_fused) {
   if (!cpu::IsInt8(dot)) return ToBf16(dot, values);
   const float least = std::min(std::ranges::min(values), 0.0f);
   const double range = double{std::max(std::ranges::max(values), 0.0f)} - least;
@@ -58,7 +59,7 @@ Rounded RoundInput(Dot dot, const Vector &values, bool has_two_bytes) {
   const double zero_point = std::ceil(-least * inverse);
   Rounded rounded = {.unit = scale};
   for (const float value : values) {
-    const double exact = double{value} * inverse;
+    const double exact = is_fused ? double{value} * inverse : value * inverse;
     const double code = std::nearbyint(exact + zero_point) - zero_point;
     rounded.codes.push_back(code +
                             (has_two_bytes ? std::nearbyint((exact - code) * 254) / 254 : 0));
@@ -111,8 +112,9 @@ QuantizedWeights SimplyScaled(CuConstView floats, int32 period) {
   return weights;
 }
 
-/// Runs the product, and requires the result of plain sums over the rounded operands.
-void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans) {
+/// Runs the product, and returns its largest relative distance from plain sums over the rounded
+/// operands.
+double WorstError(Dot dot, const cu::Product &k, const std::vector<int32> &spans, bool is_fused) {
   const bool is_int8 = cpu::IsInt8(dot);
   const QuantizedWeights codes = SimplyScaled(k.weights, k.taps[0].matrix.cols);
   const cpu::LowPrecisionWeights packed =
@@ -141,7 +143,7 @@ void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans
     }
     for (int32 first = 0; const int32 span : spans) {
       const Rounded input =
-          RoundInput(dot, {&row[first], &row[first] + span}, packed.has_two_bytes);
+          RoundInput(dot, {&row[first], &row[first] + span}, packed.has_two_bytes, is_fused);
       for (int32 c = 0; c < k.out.cols; ++c) {
         const double *x = input.codes.data(), *w = &weights[c].codes[first];
         double sum = 0, size = 0;
@@ -161,11 +163,19 @@ void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans
       if (!(error <= worst)) worst = std::isnan(error) ? INFINITY : error;
     }
   }
-  // A split product leaves out that of the two rests, which are each under 2^-8 of their number.
-  CHECK(worst < (dot == Dot::kAmxSplit ? 0x1p-16 : 2e-6));
+  return worst;
 }
 
-/// Multiples of 1/64 up to about 4, so that no rounding depends on whether it is fused.
+void CheckProduct(Dot dot, const cu::Product &k, const std::vector<int32> &spans) {
+  // A split product leaves out that of the two rests, which are each under 2^-8 of their number.
+  const double limit = dot == Dot::kAmxSplit ? 0x1p-16 : 2e-6;
+  double worst = WorstError(dot, k, spans, true);
+  // Only the portable code runs on processors that cannot fuse.
+  if (dot == Dot::kPortableInt8 && worst >= limit) worst = WorstError(dot, k, spans, false);
+  CHECK(worst < limit);
+}
+
+/// Multiples of 1/64 up to about 4, so that evening the columns out is exact.
 Vector Levels() {
   Vector levels;
   for (int32 i = -200; i <= 300; i += 7) levels.push_back(static_cast<float>(i) / 64);
@@ -202,7 +212,7 @@ TEST_CASE("Low-precision products equal plain sums over the rounded operands",
 TEST_CASE("A bottleneck is quantized to two bytes, on any number of rows",
           "[kernels][low-precision]") {
   OnEachDot([&](Dot dot) {
-    for (const int32 rows : {1, 2, 3, 5, 7, 8, 9, 13, 14, 15, 17, 33}) {
+    for (const int32 rows : {1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 13, 14, 15, 17, 33}) {
       CAPTURE(rows);
       Trial t(true, false);
       const CuView source = t.Choice(rows + 1, 11, Levels()), weights = t.Choice(90, 22, Levels());
@@ -212,6 +222,64 @@ TEST_CASE("A bottleneck is quantized to two bytes, on any number of rows",
       if (rows == 1 && cpu::IsInt8(dot))
         CHECK(cpu::LowPrecisionWeights(SimplyScaled(weights, 11), RangesOfWidths({22}), dot)
                   .has_two_bytes);
+    }
+  });
+}
+
+void OnEachInt16Dot(const std::function<void(Dot)> &body) {
+  OnEachDot([&](Dot dot) {
+    if (const auto finer = cpu::FinerDot(dot); finer && cpu::IsInt16(*finer)) body(*finer);
+  });
+}
+
+TEST_CASE("Products in int16 are near plain sums, though the columns differ in size",
+          "[kernels][low-precision]") {
+  const auto shape = GENERATE(std::array{1, 1, 1}, std::array{7, 35, 67}, std::array{311, 40, 19});
+  const int32 rows = shape[0], width = shape[1], cols = shape[2], depth = 3 * width;
+  OnEachInt16Dot([&](Dot dot) {
+    Trial t(true, false);
+    const CuView source = t.Random(rows + 2, width), weights = t.Random(cols, depth);
+    for (int32 r = 0; r < source.rows; ++r) source(r, 0) *= 1e4f;
+    for (int32 i = 0; i < 3 * cols; ++i) weights(i / 3, i % 3 * width) /= 1e4f;
+    const std::array<MappedRows, 3> taps = {
+        {{source.RowRange(0, rows)},
+         {source, t.Array(t.RandomIndices(rows, kNoRow, rows + 2))},
+         {source.RowRange(2, rows)}}};
+    const CuView out = t.Output(rows, cols);
+    cpu::Multiply({taps, weights, nullptr, {}, out},
+                  cpu::LowPrecisionWeights(weights, std::vector{depth}, dot));
+    double signal = 0, noise = 0;
+    for (int32 i = 0; i < rows * cols; ++i) {
+      double sum = 0;
+      for (int32 k = 0; k < depth; ++k) {
+        const float *const row = taps[k / width].Row(i / cols);
+        if (row != nullptr) sum += double{row[k % width]} * weights(i % cols, k);
+      }
+      signal += sum * sum;
+      noise += std::pow(out(i / cols, i % cols) - sum, 2);
+    }
+    CHECK(10 * std::log10(signal / noise) > 70);
+  });
+}
+
+TEST_CASE("Products in int16 do not overflow, and keep a bad row to itself",
+          "[kernels][low-precision]") {
+  const int32 depth = GENERATE(1, 2, 4096);
+  const Vector values = {3, -1e20f, 0, NAN, INFINITY, 1e-20f};
+  const auto rows = static_cast<int32>(values.size());
+  OnEachInt16Dot([&](Dot dot) {
+    Trial t(true, false);
+    const CuView in = t.Random(rows, depth), weights = t.Choice(1, depth, {-0.5f}),
+                 out = t.Output(rows, 1);
+    for (int32 r = 0; r < rows; ++r) std::fill_n(in.Row(r), depth, values[r]);
+    const std::array<MappedRows, 1> taps = {{{in}}};
+    cpu::Multiply({taps, weights, nullptr, {}, out},
+                  cpu::LowPrecisionWeights(weights, std::vector{depth}, dot));
+    for (int32 r = 0; r < rows; ++r) {
+      CAPTURE(depth, values[r]);
+      CHECK(std::isnan(out(r, 0)) == !std::isfinite(values[r]));
+      if (std::isfinite(values[r]))
+        CHECK(out(r, 0) == Approx(-0.5 * depth * values[r]).epsilon(2e-3));
     }
   });
 }

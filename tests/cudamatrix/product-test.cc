@@ -101,7 +101,7 @@ TEST_CASE("Products give the same bits on one thread and on several", "[kernels]
 }
 
 TEST_CASE("Products of few rows take tiles of each height", "[kernels]") {
-  const int32 rows = GENERATE(1, 2, 3, 5, 7, 9, 13, 15, 19);
+  const int32 rows = GENERATE(range(1, 21));
   CheckOnCpu([&](Trial &t) {
     const std::array<MappedRows, 2> taps = {{{t.Random(rows, 401)}, {t.Random(rows, 7)}}};
     const CuView weights = t.Random(83, 408, 0, 0.05f);

@@ -1,5 +1,6 @@
 #include <catch2/catch.hpp>
 
+#include <cmath>
 #include <numeric>
 #include <thread>
 
@@ -259,7 +260,13 @@ TEST_CASE("In int8 a TDNN-F that overwrites its bypass gives what a stream does"
                                                      features.View().RowRange(9, 3), features};
   const PreparedModel model = Prepare(config, {.num_threads = 1, .precision = "int8"});
   const Matrix whole = model.Compute(features);
-  CHECK(Distance(whole, Prepare(config).Compute(features)) < 0.1);
+  const Matrix exact = Prepare(config).Compute(features);
+  double signal = 0, noise = 0;
+  for (int64 i = 0; i < exact.View().Size(); ++i) {
+    signal += std::pow(exact.View().data[i], 2);
+    noise += std::pow(whole.View().data[i] - exact.View().data[i], 2);
+  }
+  CHECK(10 * std::log10(signal / noise) > 30);
   Stream stream(model);
   for (int32 t = 0, row = 0; t < features.NumRows(); t += 20) {
     const Matrix piece = stream.Accept(features.View().RowRange(t, 20));
