@@ -16,7 +16,13 @@ struct Blocking {
   int32 depth;
 };
 constexpr Blocking kDirect = {.tiles = 24, .depth = 384};
-constexpr Blocking kWinograd = {.tiles = 12, .depth = 192};
+constexpr Blocking kInSmallGroups = {.tiles = 12, .depth = 192};
+constexpr Blocking kInLargeGroups = {.tiles = 9, .depth = 192};
+Blocking BlockingFor(const RowGroups *groups) {
+  if (groups == nullptr) return kDirect;
+  return groups->outputs == kSmallGroup ? kInSmallGroups : kInLargeGroups;
+}
+
 /// Columns whose sums are kept from one stretch of depth to the next.
 constexpr int32 kColumnsKept = 512;
 constexpr int64 kMultiplicationsPerTask = 1 << 19;
@@ -46,7 +52,7 @@ class BlockTask {
 
   void Run(std::span<const PackedMatrix::Panel> panels) {
     const int32 depth = product_.weights->Depth() / (groups_ ? groups_->taps : 1);
-    const int32 stretches = DivideUp(std::max(depth, 1), (groups_ ? kWinograd : kDirect).depth);
+    const int32 stretches = DivideUp(std::max(depth, 1), BlockingFor(groups_).depth);
     const TileShape shape = GetTileShape();
     const int32 tile_width = shape.lanes * shape.vectors;
     const int32 stretch = DivideUp(DivideUp(depth, stretches), shape.lanes) * shape.lanes;
@@ -124,7 +130,7 @@ class BlockTask {
         const int32 row = groups_->sources[(group * groups_->filters + filter) * points_ + point];
         return row == kNoRow ? kZeros.data() : &product_.taps[0].matrix(row, col);
       };
-      RowTransform transform{groups_->taps, count};
+      RowTransform transform{groups_, count};
       for (int32 r = 0; r < block_.num_rows; ++r) {
         for (int32 p = 0; p < points_; ++p) {
           transform.from[p] = source(p, r);
@@ -183,7 +189,7 @@ void ProductParts::Run(
 void Multiply(const PackedProduct &product) {
   const ProductParts parts(
       product.groups ? product.groups->size : product.out.rows, kTileRows, *product.weights,
-      (product.groups ? kWinograd : kDirect).tiles,
+      BlockingFor(product.groups).tiles,
       static_cast<double>(product.out.Size()) * product.weights->Depth() / kMultiplicationsPerTask);
   parts.Run([&](IndexRange rows, std::span<const PackedMatrix::Panel> panels) {
     BlockTask(product, rows).Run(panels);

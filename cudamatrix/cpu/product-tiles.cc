@@ -57,8 +57,18 @@ HWY_FLATTEN void PackPanel(CuConstView from, bool transpose, float alpha, CuView
   }
 }
 
-template <int32 kTaps>
-constexpr Winograd<kTaps> kWinograd;
+template <int32 kOutputs, int32 kTaps>
+constexpr Winograd<kOutputs, kTaps> kWinograd;
+
+/// Calls work.operator()<outputs, taps>() for the groups' F(m, r).
+HWY_INLINE void WithFilter(const RowGroups &groups, const auto &work) {
+  if (groups.outputs == kSmallGroup) {
+    if (groups.taps == 2) return work.template operator()<kSmallGroup, 2>();
+    return work.template operator()<kSmallGroup, 3>();
+  }
+  if (groups.taps == 2) return work.template operator()<kLargeGroup, 2>();
+  work.template operator()<kLargeGroup, 3>();
+}
 
 /// sum_i weights[i] * values[i]. The weights are constants, so their zeros cost nothing.
 template <int32 kCount>
@@ -74,9 +84,9 @@ HWY_INLINE Vec Combine(const float (&weights)[kCount], const Vec (&values)[kCoun
   return sum;
 }
 
-template <int32 kTaps>
+template <int32 kOutputs, int32 kTaps>
 HWY_FLATTEN void TransformRows(const RowTransform transform) {
-  constexpr int32 kPoints = Winograd<kTaps>::kPoints;
+  constexpr int32 kPoints = Winograd<kOutputs, kTaps>::kPoints;
   ForVectors(0, transform.size, [&](auto at) {
     Vec values[kPoints];
     HWY_UNROLL(8)
@@ -86,12 +96,13 @@ HWY_FLATTEN void TransformRows(const RowTransform transform) {
     }
     HWY_UNROLL(8)
     for (int32 p = 0; p < kPoints; ++p)
-      at.Store(Combine(kWinograd<kTaps>.input[p], values), transform.to[p]);
+      at.Store(Combine(kWinograd<kOutputs, kTaps>.input[p], values), transform.to[p]);
   });
 }
 
 void TransformAnyRows(const RowTransform &transform) {
-  transform.taps == 2 ? TransformRows<2>(transform) : TransformRows<3>(transform);
+  WithFilter(*transform.groups, [&]<int32 kOutputs, int32 kTaps>()
+                                    HWY_ATTR { TransformRows<kOutputs, kTaps>(transform); });
 }
 
 /// One tile's share of a block.
@@ -178,9 +189,9 @@ HWY_INLINE void SumTileOfWidth(int32 width, const TileWork &work) {
 }
 
 /// Sums a tile at each of Winograd's points. `work` is that of the direct form.
-template <int32 kTaps>
+template <int32 kOutputs, int32 kTaps>
 HWY_INLINE void SumTileAtPoints(const Block &block, int32 width, TileWork work) {
-  constexpr int32 kPoints = Winograd<kTaps>::kPoints;
+  constexpr int32 kPoints = Winograd<kOutputs, kTaps>::kPoints;
   const size_t segments = block.segments.size() / kPoints;
   work.tap_distance = int64{block.tap_distance} * width;
   for (int32 p = 0; p < kPoints; ++p, work.sums += kTileSize) {
@@ -191,7 +202,7 @@ HWY_INLINE void SumTileAtPoints(const Block &block, int32 width, TileWork work) 
     if (is_tap || work.first_row > 0) {
       SumTileOfWidth<1>(width, work);
     } else {
-      work.point = Winograd<kTaps>::kAt[p];
+      work.point = Winograd<kOutputs, kTaps>::kAt[p];
       SumTileOfWidth<kTaps>(width, work);
     }
     // The first points fetch a tap each.
@@ -201,7 +212,7 @@ HWY_INLINE void SumTileAtPoints(const Block &block, int32 width, TileWork work) 
 }
 
 /// Turns one row of each point's tile into output rows.
-template <int32 kTaps>
+template <int32 kOutputs, int32 kTaps>
 HWY_INLINE void WriteGroup(const PanelWriter &writer, const float *sums,
                            const PanelWriter::Row *rows) {
   ForVectors(0, writer.Width(), [&](auto at) {
@@ -209,13 +220,14 @@ HWY_INLINE void WriteGroup(const PanelWriter &writer, const float *sums,
     if constexpr (kTaps == 1) {
       columns.Write(at.Load(sums) + columns.bias, rows[0], at);
     } else {
-      Vec values[Winograd<kTaps>::kPoints];
+      Vec values[Winograd<kOutputs, kTaps>::kPoints];
       HWY_UNROLL(8)
-      for (int32 p = 0; p < Winograd<kTaps>::kPoints; ++p)
+      for (int32 p = 0; p < Winograd<kOutputs, kTaps>::kPoints; ++p)
         values[p] = at.Load(sums + p * kTileSize);
-      HWY_UNROLL(4)
-      for (int32 k = 0; k < kWinogradOutputs; ++k)
-        columns.Write(Combine(kWinograd<kTaps>.output[k], values) + columns.bias, rows[k], at);
+      HWY_UNROLL(8)
+      for (int32 k = 0; k < kOutputs; ++k)
+        columns.Write(Combine(kWinograd<kOutputs, kTaps>.output[k], values) + columns.bias, rows[k],
+                      at);
     }
   });
 }
@@ -226,10 +238,9 @@ const float *Upcoming(const Block &block, const PackedMatrix::Panel &panel) {
   return block.weights->At((&panel)[1], block.segments[0].first_weight);
 }
 
-/// By Winograd with that many taps; with 1, directly.
-template <int32 kTaps>
+/// By Winograd's F(kOutputs, kTaps), of which F(1, 1) is the direct form.
+template <int32 kOutputs, int32 kTaps>
 HWY_FLATTEN void MultiplyBlock(const Block &block) {
-  constexpr int32 kOutputs = kTaps == 1 ? 1 : kWinogradOutputs;
   const int32 num_tiles = DivideUp(block.num_rows, kTileRows);
   float *sums = block.sums;
   for (const PackedMatrix::Panel &panel : block.panels) {
@@ -254,7 +265,7 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
                              block.resume,
                              sums};
       if constexpr (kTaps > 1) {
-        SumTileAtPoints<kTaps>(block, panel.width, work);
+        SumTileAtPoints<kOutputs, kTaps>(block, panel.width, work);
       } else if (tile == 0 || height < kTileRows || stride > kCacheLine) {
         WithTileShape(height, panel.width, [&]<int32 kRows, int32 kVectors>() HWY_ATTR {
           SumTile<kRows, kVectors, 1, true>(work);
@@ -263,15 +274,16 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
         SumTileOfWidth<1>(panel.width, work);
       }
       for (int64 r = 0; r < to_write; ++r)
-        WriteGroup<kTaps>(writer, sums + r * kMaxWidth, rows + r * kOutputs);
+        WriteGroup<kOutputs, kTaps>(writer, sums + r * kMaxWidth, rows + r * kOutputs);
       if (block.resume || !block.finish) sums += (kOutputs + kTaps - 1) * kTileSize;
     }
   }
 }
 
 void MultiplyAnyBlock(const Block &block) {
-  if (block.groups == nullptr) return MultiplyBlock<1>(block);
-  block.groups->taps == 2 ? MultiplyBlock<2>(block) : MultiplyBlock<3>(block);
+  if (block.groups == nullptr) return MultiplyBlock<1, 1>(block);
+  WithFilter(*block.groups, [&]<int32 kOutputs, int32 kTaps>()
+                                HWY_ATTR { MultiplyBlock<kOutputs, kTaps>(block); });
 }
 
 }  // namespace

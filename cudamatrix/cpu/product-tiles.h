@@ -27,9 +27,9 @@ void PackPanel(CuConstView from, bool transpose, BaseFloat alpha, CuView to);
 
 /// Winograd's input transform of one group:  to[p] = sum_i input[p][i] * from[i].
 struct RowTransform {
-  static constexpr int32 kMostPoints = Winograd<3>::kPoints;
+  static constexpr int32 kMostPoints = Winograd<kLargeGroup, 3>::kPoints;
 
-  int32 taps = 0;
+  const RowGroups *groups = nullptr;
   int64 size = 0;  ///< Of each row.
   std::array<const BaseFloat *, kMostPoints> from{};
   std::array<BaseFloat *, kMostPoints> to{};

@@ -17,9 +17,10 @@ bool ReadOneMatrix(std::span<const MappedRows> taps) {
   });
 }
 
-/// Fills in `groups`, which says how the taps make filters. False if the groups become too many to
-/// pay.
-bool FindGroups(std::span<const MappedRows> taps, int32 num_rows, RowGroups &groups) {
+/// Fills in `groups`, which says how the taps make filters. False if the groups need more than
+/// `largest_share` of the direct form's products.
+bool FindGroups(std::span<const MappedRows> taps, int32 num_rows, double largest_share,
+                RowGroups &groups) {
   const auto source = [&](int32 filter, int32 tap, int32 row) {
     const CuSpan<const int32> map =
         taps[tap * groups.tap_stride + filter * groups.filter_stride].rows;
@@ -47,12 +48,12 @@ bool FindGroups(std::span<const MappedRows> taps, int32 num_rows, RowGroups &gro
     return next;
   };
 
-  const double most_groups = kLargestShare * num_rows * groups.taps / groups.Points();
+  const double most_groups = largest_share * num_rows * groups.taps / groups.Points();
   for (int32 first = 0; first < num_rows; ++first) {
     if (grouped[first]) continue;
     if (++groups.size > most_groups) return false;
-    std::array<int32, kWinogradOutputs> rows{};
-    for (int32 k = 0; k < kWinogradOutputs; ++k) {
+    std::array<int32, kLargeGroup> rows{};
+    for (int32 k = 0; k < groups.outputs; ++k) {
       rows[k] = k == 0 ? first : rows[k - 1] == kNoRow ? kNoRow : successor(rows[k - 1]);
       if (rows[k] != kNoRow) grouped[rows[k]] = true;
       groups.targets.push_back(rows[k]);
@@ -60,7 +61,8 @@ bool FindGroups(std::span<const MappedRows> taps, int32 num_rows, RowGroups &gro
     for (int32 f = 0; f < groups.filters; ++f) {
       for (int32 tap = 0; tap + 1 < groups.taps; ++tap)
         groups.sources.push_back(source(f, tap, first));
-      for (const int32 row : rows) groups.sources.push_back(source(f, groups.taps - 1, row));
+      for (int32 k = 0; k < groups.outputs; ++k)
+        groups.sources.push_back(source(f, groups.taps - 1, rows[k]));
     }
   }
   return true;
@@ -73,10 +75,15 @@ std::optional<RowGroups> GroupRows(std::span<const MappedRows> taps, int32 num_r
   const int32 each = count % 3 == 0 ? 3 : 2;
   if (count % each != 0 || !ReadOneMatrix(taps)) return std::nullopt;
   const int32 filters = count / each;
-  RowGroups along_time = {each, filters, filters, 1};
-  if (FindGroups(taps, num_rows, along_time)) return along_time;
-  RowGroups along_height = {each, filters, 1, each};
-  if (filters > 1 && FindGroups(taps, num_rows, along_height)) return along_height;
+  // Large groups must beat the best that small ones could do.
+  const double share_of_small = (kSmallGroup + each - 1.0) / (kSmallGroup * each);
+  for (const auto &[outputs, share] :
+       {std::pair{kLargeGroup, share_of_small}, {kSmallGroup, kLargestShare}}) {
+    RowGroups along_time = {each, filters, filters, 1, outputs};
+    if (FindGroups(taps, num_rows, share, along_time)) return along_time;
+    RowGroups along_height = {each, filters, 1, each, outputs};
+    if (filters > 1 && FindGroups(taps, num_rows, share, along_height)) return along_height;
+  }
   return std::nullopt;
 }
 

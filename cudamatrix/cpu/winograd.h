@@ -18,14 +18,16 @@
 
 namespace nnetkit::cpu {
 
-inline constexpr int32 kWinogradOutputs = 4;  ///< m
+/// The two values of m. The larger saves more, but wastes more where runs of outputs are short, as
+/// in a batch of streams.
+inline constexpr int32 kSmallGroup = 4, kLargeGroup = 6;
 
-/// F(4, kTaps), by Lagrange interpolation.
-template <int32 kTaps>
+/// F(kOutputs, kTaps), by Lagrange interpolation.
+template <int32 kOutputs, int32 kTaps>
 struct Winograd {
-  static constexpr int32 kPoints = kWinogradOutputs + kTaps - 1;
+  static constexpr int32 kPoints = kOutputs + kTaps - 1;
   /// Small, and closed under reciprocals up to sign, which keeps the rounding error low.
-  static constexpr float kAt[5] = {0, 1, -1, 0.5, -2};
+  static constexpr float kAt[7] = {0, 1, -1, 0.5, -2, -0.5, 2};
 
   constexpr Winograd() {
     for (int32 p = 0; p < kPoints; ++p) {
@@ -39,17 +41,17 @@ struct Winograd {
         }
       }
       for (int32 i = 0; i < kPoints; ++i) input[p][i] = static_cast<float>(basis[i]);
-      for (int32 k = 0; is_finite && k < kWinogradOutputs; ++k)
+      for (int32 k = 0; is_finite && k < kOutputs; ++k)
         output[k][p] = k == 0 ? 1 : output[k - 1][p] * kAt[p];
     }
-    output[kWinogradOutputs - 1][kPoints - 1] = 1;
+    output[kOutputs - 1][kPoints - 1] = 1;
   }
 
   float input[kPoints][kPoints] = {};
-  float output[kWinogradOutputs][kPoints] = {};
+  float output[kOutputs][kPoints] = {};
 };
 
-/// A product's rows in groups of kWinogradOutputs consecutive outputs. Where a run of outputs ends
+/// A product's rows in groups of m consecutive outputs. Where a run of outputs ends
 /// within a group, the rest is kNoRow.
 ///
 /// The product may be a sum of several such filters: a 3 x 3 convolution is three filters along
@@ -60,11 +62,12 @@ struct RowGroups {
   int32 filters = 1;
   int32 tap_stride = 1;
   int32 filter_stride = 1;
+  int32 outputs = 0;  ///< m.
   int32 size = 0;
   std::vector<int32> sources;  ///< size x filters x points: the rows x[i].
-  std::vector<int32> targets;  ///< size x kWinogradOutputs: the rows y[k].
+  std::vector<int32> targets;  ///< size x outputs: the rows y[k].
 
-  int32 Points() const { return kWinogradOutputs + taps - 1; }
+  int32 Points() const { return outputs + taps - 1; }
 };
 
 /// Finds the groups from the row maps alone, so dilation, subsampling and ragged batches need no

@@ -24,9 +24,11 @@ void CheckOnCpu(const std::function<void(Trial &)> &body) {
 }
 
 /// The row maps of a convolution over sequences of 1, 2, ... 21 frames, with zeros beyond them.
-std::vector<std::vector<int32>> ConvolutionMaps(int32 taps, int32 dilation) {
+/// Or, if `are_long`, of 1, 2 and 228.
+std::vector<std::vector<int32>> ConvolutionMaps(int32 taps, int32 dilation, bool are_long) {
   std::vector<std::vector<int32>> maps(taps);
   for (int32 first = 0, length = 1; length <= 21; first += std::exchange(length, length + 1)) {
+    if (are_long && length == 3) length = 228;
     for (int32 t = 0; t < length * dilation; ++t) {
       for (int32 tap = 0; tap < taps; ++tap) {
         const int32 source = t + (tap - 1) * dilation;
@@ -41,13 +43,14 @@ std::vector<std::vector<int32>> ConvolutionMaps(int32 taps, int32 dilation) {
 TEST_CASE("Winograd gives the direct product", "[kernels]") {
   const auto shape = GENERATE(std::array{2, 1, 401, 65}, std::array{3, 2, 67, 70});
   const int32 num_taps = shape[0], dilation = shape[1], width = shape[2], cols = shape[3];
-  const auto maps = ConvolutionMaps(num_taps, dilation);
+  const bool are_long = GENERATE(false, true);
+  const auto maps = ConvolutionMaps(num_taps, dilation, are_long);
   const auto rows = static_cast<int32>(maps[0].size());
   CheckOnCpu([&](Trial &t) {
     const CuView source = t.Random(rows, width);
     std::vector<MappedRows> taps;
     for (const auto &map : maps) taps.push_back({source, t.Array(map)});
-    REQUIRE(cpu::GroupRows(taps, rows));
+    REQUIRE(cpu::GroupRows(taps, rows).value().outputs == (are_long ? 6 : 4));
     const CuView weights = t.Random(cols, num_taps * width, 0, 0.05f);
     const cu::Epilogue epilogue = {t.RandomVector(cols),
                                    true,
@@ -62,7 +65,7 @@ TEST_CASE("Winograd gives the direct product", "[kernels]") {
 
 TEST_CASE("Winograd serves a 3 x 3 convolution along time, or else along height", "[kernels]") {
   const int32 time_stride = GENERATE(1, 3);
-  constexpr int32 kTimes = 20, kHeight = 11, kDepth = 70, kCols = 67, kRows = kTimes * kHeight;
+  constexpr int32 kTimes = 18, kHeight = 11, kDepth = 70, kCols = 67, kRows = kTimes * kHeight;
   std::vector<std::vector<int32>> maps(9);
   for (int32 tap = 0; tap < 9; ++tap) {
     for (int32 row = 0; row < kRows; ++row) {
@@ -82,7 +85,7 @@ TEST_CASE("Winograd serves a 3 x 3 convolution along time, or else along height"
 }
 
 TEST_CASE("Products give the same bits on one thread and on several", "[kernels][threads]") {
-  const auto maps = ConvolutionMaps(2, 1);
+  const auto maps = ConvolutionMaps(2, 1, GENERATE(false, true));
   const int32 rows = GENERATE(7, 231);  // Split by columns, and by rows with Winograd.
   const auto run = [&](int32 threads) {
     const Device device = OpenDevice({.num_threads = threads});
