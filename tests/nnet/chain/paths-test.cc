@@ -250,7 +250,7 @@ TEST_CASE("An FST is read as text, and faults in it are named", "[chain]") {
   CHECK(fst.Start() == 1);
   CHECK(fst.FinalCosts() == std::vector{0.25f, Fst::kNotFinal});
   CHECK(fst.ArcsFrom(1)[0].cost == 0.5f);
-  CHECK_THROWS_WITH(read("0 1 2\n"), Catch::Contains("neither an arc nor a final state"));
+  CHECK_THROWS_WITH(read("0 1 2 2 0.5 7\n"), Catch::Contains("neither an arc nor a final state"));
   CHECK_THROWS_WITH(read("0 2000000000 1 1\n"), Catch::Contains("too few lines"));
   CHECK_THROWS_WITH(read("0 0 1 1 nan\n"), Catch::Contains("weight nan"));
   CHECK_THROWS_WITH(read("<Nnet3>"), Catch::Contains("not an FST"));

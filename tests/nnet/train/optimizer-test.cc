@@ -79,7 +79,8 @@ TEST_CASE("A component's options shape its step", "[train]") {
   CheckNear(step("learning-rate-factor=2"), {1.6f, 0.2f});
   CheckNear(step("max-change=0.05"), {1.03f, 0.96f});
   CheckNear(step("l2-regularize=0.5"), {1.2f, 0.5f});
-  CHECK_THROWS_WITH(step("learning-rate-factor=0"), Catch::Contains("no trainable parameter"));
+  const OneLayer frozen(std::string(kLinear) + "learning-rate-factor=0", Method::kSgd);
+  CHECK_FALSE(frozen.optimizer.TrainsAnything());
   // The change (0.2, -0.5), of which the decay is a part, has the length 0.5385.
   CheckNear(step("l2-regularize=0.5 max-change=0.05385165"), {1.02f, 0.95f});
 }
