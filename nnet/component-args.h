@@ -61,6 +61,17 @@ class SampleObserver {
   virtual ~SampleObserver() = default;
   /// The gradient grows by for_rows^T * for_columns; a one-row gradient, by for_columns' rows.
   virtual void Observe(CuConstView for_columns, CuConstView for_rows) = 0;
+
+  /// Of so many rows, Observe uses every Stride-th, so a caller may pass just those. Some hundreds
+  /// suffice: an estimate remembers about 2000 samples in all, and neighbouring frames are alike.
+  /// The stride shares no factor with the period of frames that subsampling by 3 leaves.
+  static int32 Stride(int32 rows) {
+    constexpr int32 kFewestToThin = 1500, kWanted = 600;
+    if (rows < kFewestToThin) return 1;
+    int32 stride = rows / kWanted;
+    while (stride % 2 == 0 || stride % 3 == 0) ++stride;
+    return stride;
+  }
 };
 
 /// The gradient of one of a component's Parameters(), in its shape.

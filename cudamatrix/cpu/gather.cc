@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cudamatrix/cpu/kernels.h"
+#include "cudamatrix/cpu/product-tiles.h"
 #include "cudamatrix/cpu/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -182,5 +183,17 @@ NNETKIT_DISPATCH(MixColumns)
 NNETKIT_DISPATCH(GatherAxis)
 NNETKIT_DISPATCH(ScatterAxis)
 NNETKIT_DISPATCH(GatherQuantizedRows)
+
+void Run(const cu::Transpose &kernel) {
+  constexpr int32 kRowsAtOnce = 64;
+  Blocks(DivideUp(kernel.in.rows, kRowsAtOnce), int64{kRowsAtOnce} * kernel.in.cols)
+      .Run([&](int64, int64 begin, int64 end) {
+        for (auto r = static_cast<int32>(begin * kRowsAtOnce); r < end * kRowsAtOnce;
+             r += kRowsAtOnce) {
+          const int32 count = std::min(kRowsAtOnce, kernel.in.rows - r);
+          PackPanel(kernel.in.RowRange(r, count), true, 1, kernel.out.ColRange(r, count));
+        }
+      });
+}
 }  // namespace nnetkit::cpu
 #endif

@@ -29,6 +29,7 @@ void Run(const cu::DiffChannelNorm &kernel);
 void Run(const cu::CopyRows &kernel);
 void Run(const cu::MixRows &kernel);
 void Run(const cu::MixColumns &kernel);
+void Run(const cu::Transpose &kernel);
 void Run(const cu::GatherAxis &kernel);
 void Run(const cu::ScatterAxis &kernel);
 void Run(const cu::GatherQuantizedRows &kernel);

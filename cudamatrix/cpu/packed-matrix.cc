@@ -76,11 +76,22 @@ PackedMatrix::PackedMatrix(CuConstView b, bool transpose, BaseFloat alpha, Uses 
     vectors_left -= vectors;
   }
   values_ = Allocate(int64{first_col} * depth_, uses);
-  ParallelFor(std::ssize(panels_), [&](int64 i) {
-    const auto [first, width] = panels_[i];
+  const auto pack = [&](Panel panel, int32 k, int32 depth) {
+    const auto [first, width] = panel;
     const int32 count = std::min(width, cols - first);
-    PackPanel(transpose ? b.RowRange(first, count) : b.ColRange(first, count), transpose, alpha,
-              {values_.get() + int64{first} * depth_, depth_, width, width});
+    PackPanel(transpose ? b.RowRange(first, count) : b.RowRange(k, depth).ColRange(first, count),
+              transpose, alpha,
+              {values_.get() + int64{first} * depth_ + int64{k} * width, depth, width, width});
+  };
+  if (transpose) {
+    ParallelFor(std::ssize(panels_), [&](int64 i) { pack(panels_[i], 0, depth_); });
+    return;
+  }
+  // A few rows for all panels at a time: memory is fetched ahead only if it is read in order.
+  constexpr int32 kRowsAtOnce = 8;
+  ParallelFor(DivideUp(depth_, kRowsAtOnce), [&](int64 i) {
+    const auto k = static_cast<int32>(i * kRowsAtOnce);
+    for (const Panel panel : panels_) pack(panel, k, std::min(kRowsAtOnce, depth_ - k));
   });
 }
 

@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <mutex>
 
+#include "cudamatrix/cpu/kernels.h"
 #include "cudamatrix/cpu/low-precision-product.h"
 #include "cudamatrix/cpu/product-blocks.h"
+#include "cudamatrix/cpu/product-tiles.h"
 
 namespace nnetkit::cpu {
 namespace {
@@ -54,6 +56,21 @@ void RunInOpenBlas(const cu::MatMul &matmul, int32 depth) {
               leading(matmul.b), matmul.beta, matmul.out.data, leading(matmul.out));
 }
 
+/// A gradient a^T b packs all of b, and reads a in place. So the narrower should be b, if the sum
+/// is long enough to pay for transposing the result.
+bool SuitsSwapping(const cu::MatMul &matmul, int32 depth) {
+  return matmul.transpose_a && !matmul.transpose_b && matmul.out.cols >= 2 * matmul.out.rows &&
+         matmul.out.rows % GetTileShape().lanes == 0 && depth >= 8 * matmul.out.rows;
+}
+
+void RunSwapped(const cu::MatMul &matmul) {
+  CuMatrix swapped(matmul.out.cols, matmul.out.rows, Init::kUndefined);
+  CuMatrix product(matmul.out.rows, matmul.out.cols, Init::kUndefined);
+  cpu::Run(cu::MatMul{.a = matmul.b, .transpose_a = true, .b = matmul.a, .out = swapped});
+  cpu::Run(cu::Transpose{swapped, product});
+  cpu::Run(cu::Axpby{matmul.alpha, product, matmul.beta, matmul.out});
+}
+
 }  // namespace
 
 void Run(const cu::Product &product) {
@@ -62,7 +79,7 @@ void Run(const cu::Product &product) {
     return Multiply(product, *converted);
   const auto *prepared = dynamic_cast<const PackedWeights *>(product.prepared);
   const PackedMatrix for_one_use = prepared ? PackedMatrix() : PackedMatrix(product.weights, true);
-  const auto groups = prepared && prepared->may_use_winograd && SuitsWinograd(product)
+  const auto groups = (!prepared || prepared->may_use_winograd) && SuitsWinograd(product)
                           ? GroupRows(product.taps, product.out.rows)
                           : std::nullopt;
   Multiply({.taps = product.taps,
@@ -76,6 +93,7 @@ void Run(const cu::MatMul &matmul) {
   if (matmul.out.Empty()) return;
   const int32 depth = matmul.transpose_a ? matmul.a.rows : matmul.a.cols;
   if (matmul.out.rows < kFewestPackedRows || depth == 0) return RunInOpenBlas(matmul, depth);
+  if (SuitsSwapping(matmul, depth)) return RunSwapped(matmul);
 
   const int32 slab = std::max(kPackedAtOnce / matmul.out.cols, 512);
   for (int32 k = 0, count = 0; k < depth; k += count) {

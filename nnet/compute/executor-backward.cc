@@ -3,7 +3,7 @@
 #include "cudamatrix/cu-array-pair.h"
 #include "cudamatrix/kernels.h"
 #include "nnet/compute/executor.h"
-#include "nnet/compute/narrowing-layer.h"
+#include "nnet/compute/tdnn-layer.h"
 #include "nnet/nnet.h"
 
 namespace nnetkit {
@@ -89,19 +89,14 @@ void Executor::BackpropSlice(int32 s, size_t slice, Value out_deriv, Gradients &
   const Trace trace = std::move(traces_[s][slice]);
   const std::span<Gradient> gradient =
       HasGradient(step, gradients) ? gradients[step.ComponentIndex()] : std::span<Gradient>();
-  if (const auto layer = NarrowingLayer::Of(graph_, plan_, s)) {
-    const int32 source = layer->Source();
-    if (!gradient.empty() && gradient[0].observer != nullptr) {
-      // Natural gradient takes the taps side by side, so they are laid out for this call alone.
-      values_[source] = trace.in;
-      gradient[0].observer->Observe(AssembledInput(s, plan_.steps[s].slices[0]).view,
-                                    out_deriv.view);
-      values_[source] = {};
-    }
-    const bool is_first = wants_deriv_[source] && derivs_[source].owner == nullptr;
+  if (!plan_.steps[s].taps.empty()) {
+    const TdnnLayer layer(step, plan_, plan_.steps[s]);
+    if (!gradient.empty()) layer.AddGradient(trace.in.view, out_deriv.view, gradient);
+    const int32 source = step.parts[0].expr.read.step;
+    if (!wants_deriv_[source]) return;
+    const bool is_first = derivs_[source].owner == nullptr;
     if (is_first) derivs_[source] = Value(trace.in.view.rows, trace.in.view.cols);
-    return layer->Backprop(trace.in.view, out_deriv.view, is_first ? 0 : 1,
-                           wants_deriv_[source] ? derivs_[source].view : CuView(), gradient);
+    return layer.Backprop(out_deriv.view, is_first ? 0 : 1, derivs_[source].view);
   }
 
   bool wants_in_deriv = false;
@@ -132,11 +127,9 @@ void Executor::Distribute(int32 s, size_t slice, const Value &in_deriv) {
   const IndexRange rows = planned.slices[slice];
   if (rows.Size() == 0) return;
   const std::vector<Part> &parts = graph_.steps[s].parts;
-  const bool is_joined = planned.parts.size() < parts.size();
   int32 col = 0;
   for (size_t p = 0; p < planned.parts.size(); col += parts[p++].dim) {
-    const CuConstView from = is_joined ? in_deriv.view.Reshaped(parts[p].dim)
-                                       : in_deriv.view.ColRange(col, parts[p].dim);
+    const CuConstView from = in_deriv.view.ColRange(col, parts[p].dim);
     for (const PlannedRead &planned_read : planned.parts[p]) {
       const auto &[read, map, scatters] = planned_read;
       const int32 source = read->step;

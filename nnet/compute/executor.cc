@@ -5,8 +5,8 @@
 #include "cudamatrix/kernels.h"
 #include "matrix/error.h"
 #include "matrix/text.h"
-#include "nnet/compute/narrowing-layer.h"
 #include "nnet/compute/seeds.h"
+#include "nnet/compute/tdnn-layer.h"
 #include "nnet/nnet.h"
 
 namespace nnetkit {
@@ -50,11 +50,10 @@ void Executor::RunGroup(const Group &group) {
   const Step &step = graph_.steps[first];
   const PlannedStep &planned = plan_.steps[first];
   const bool may_share = !group.IsLoop() && planned.known_rows == 0;
-  if (const auto layer =
-          options_.backward ? NarrowingLayer::Of(graph_, plan_, first) : std::nullopt) {
-    const Value &source = traces_[first][0].in = values_[layer->Source()];
+  if (!planned.taps.empty()) {
+    const Value &source = traces_[first][0].in = values_[step.parts[0].expr.read.step];
     values_[first] = Value(planned.NumRows(), step.dim);
-    layer->Propagate(source.view, values_[first].view);
+    TdnnLayer(step, plan_, planned).Propagate(source.view, values_[first].view);
     return ReleaseSourcesOf(group);
   }
   if (may_share && (step.Is<op::Copy>() || step.Is<op::Call>())) {
@@ -229,11 +228,6 @@ Value Executor::AssembledInput(int32 s, IndexRange rows) const {
 void Executor::Assemble(int32 s, IndexRange rows, CuView into) const {
   if (into.Empty()) return;
   const std::vector<Part> &parts = graph_.steps[s].parts;
-  if (const auto &reads = plan_.steps[s].parts; reads.size() < parts.size()) {  // Joined taps.
-    const CuView taps = into.Reshaped(parts[0].dim);
-    return cu::Run(
-        cu::CopyRows{.in = Operand(reads[0][0], taps.cols, {0, taps.rows}), .out = taps});
-  }
   int32 col = 0;
   for (size_t p = 0; p < parts.size(); col += parts[p++].dim) {
     BaseFloat beta = 0;

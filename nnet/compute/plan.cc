@@ -1,6 +1,7 @@
 #include "nnet/compute/plan.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cudamatrix/sparse.h"
 #include "cudamatrix/upload-indices.h"
@@ -54,7 +55,10 @@ class PlanBuilder {
       }
       if (group.IsLoop()) SliceLoop(group);
       for (int32 s = steps.begin; s < steps.end; ++s) FillTable(s);
-      for (int32 s = steps.begin; s < steps.end; ++s) PlanInput(s);
+      for (int32 s = steps.begin; s < steps.end; ++s) {
+        PlanInput(s);
+        if (backward_ && (group.IsLoop() || !PlanTaps(s))) PlanScatters(steps_[s]);
+      }
     }
     return {std::move(steps_), UploadIndices(indices_)};
   }
@@ -139,8 +143,9 @@ class PlanBuilder {
         reads.push_back({&read, MapRows(s, number++, read, rows)});
       });
     }
-    if (!backward_) return;
-    if (HasTapsToJoin(s)) return JoinTaps(planned);
+  }
+
+  void PlanScatters(PlannedStep &planned) {
     for (std::vector<PlannedRead> &reads : planned.parts) {
       for (PlannedRead &read : reads) {
         if (read.rows.Size() == 0) continue;
@@ -152,32 +157,43 @@ class PlanBuilder {
     }
   }
 
-  /// Whether a step's two taps can be one read, as in the widening half of a factorised TDNN layer.
-  bool HasTapsToJoin(int32 s) const {
+  /// Whether the step is a linear map of several frames of one source, of whose rows it reads
+  /// nearly all: its backward products cover every one.
+  bool IsTdnnLayer(int32 s) const {
     const Step &step = graph_.steps[s];
-    if (step.parts.size() != 2 || steps_[s].slices.size() > 1 || steps_[s].frames.empty() ||
-        step.GetComponent() == nullptr || !step.GetComponent()->AsLinearMap())
+    if (step.parts.size() < 2 || step.GetComponent() == nullptr ||
+        !step.GetComponent()->AsLinearMap())
       return false;
+    const int32 source = step.parts[0].expr.read.step;
     const auto is_tap = [&](const Part &part) {
-      const Read &read = part.expr.read;
-      return part.expr.kind == Expr::Kind::kRead && read.step == step.parts[0].expr.read.step &&
-             read.scale == 1 && part.dim == graph_.steps[read.step].dim && part.dim < step.dim;
+      return part.expr.kind == Expr::Kind::kRead && part.expr.read.step == source &&
+             part.expr.read.scale == 1 && part.dim == graph_.steps[source].dim;
     };
-    return is_tap(step.parts[0]) && is_tap(step.parts[1]);
+    return std::ranges::all_of(step.parts, is_tap) && steps_[s].NumRows() > 0 &&
+           4 * int64{steps_[source].NumRows()} <= 5 * int64{steps_[s].NumRows()};
   }
 
-  /// Cut at the taps, the step's input has twice the rows, and is one read: one kernel each way.
-  void JoinTaps(PlannedStep &planned) {
-    const PlannedRead first = planned.parts[0][0], second = planned.parts[1][0];
-    std::vector<int32> rows(2 * planned.frames.size());
-    for (int32 r = 0; r < RowCount(rows.size()); ++r) {
-      const IndexList map = r % 2 == 0 ? first.rows : second.rows;
-      rows[r] = map.Size() == 0 ? r / 2 : indices_[map.begin + r / 2];
+  /// False if the step is no TDNN layer, or a tap reads some row twice and so has no inverse.
+  bool PlanTaps(int32 s) {
+    if (!IsTdnnLayer(s)) return false;
+    const int32 num_rows = steps_[s].NumRows(), stride = SampleObserver::Stride(num_rows);
+    std::vector<PlannedTap> taps;
+    for (const std::vector<PlannedRead> &reads : steps_[s].parts) {
+      IndexList rows = reads[0].rows;
+      if (rows.Size() == 0) {
+        rows = Allocate(num_rows);
+        std::iota(indices_.begin() + rows.begin, indices_.end(), 0);
+      }
+      std::vector<int32> inverse(steps_[reads[0].read->step].NumRows(), kNoRow), sampled;
+      for (int32 r = 0; r < num_rows; ++r) {
+        const int32 row = indices_[rows.begin + r];
+        if (row != kNoRow && std::exchange(inverse[row], r) != kNoRow) return false;
+      }
+      for (int64 r = 0; r < num_rows; r += stride) sampled.push_back(indices_[rows.begin + r]);
+      taps.push_back({rows, Append(inverse), Append(sampled)});
     }
-    indices_.resize(indices_.size() - first.rows.Size() - second.rows.Size());
-    const IndexList joined = Append(rows);
-    planned.parts = {
-        {{first.read, joined, {Transpose(joined.begin, joined.Size(), first.read->step)}}}};
+    steps_[s].taps = std::move(taps);
+    return true;
   }
 
   std::vector<IndexRange> StageRanges(int32 s) const {

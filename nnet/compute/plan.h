@@ -30,6 +30,13 @@ struct PlannedRead {
   std::vector<Scatter> scatters;
 };
 
+/// One tap of a TDNN layer in training (tdnn-layer.h).
+struct PlannedTap {
+  IndexList rows;     ///< The source's row for each row of the layer.
+  IndexList inverse;  ///< The layer's row for each row of the source, or kNoRow.
+  IndexList sampled;  ///< Those of `rows` that natural gradient observes.
+};
+
 struct PlannedStep {
   /// The step's matrix starts with this many rows from an earlier call. The rest are `frames`.
   int32 known_rows = 0;
@@ -37,9 +44,10 @@ struct PlannedStep {
   std::vector<Frame> frames;
   /// Rows of the assembled input that run together: all at once, except in a loop.
   std::vector<IndexRange> slices;
-  /// The reads that add up to each part. For Backward, a TDNN layer's two parts may be joined as
-  /// one read, whose map has the rows of both in turn.
+  /// The reads that add up to each part.
   std::vector<std::vector<PlannedRead>> parts;
+  /// For Backward, a TDNN layer has these, and no scatters.
+  std::vector<PlannedTap> taps;
   /// In a stream: the rows that the next call needs, by sequence and then time.
   IndexList kept;
   /// For a window or a stage: the rows of its input, and what Rows::ranges says.

@@ -124,9 +124,14 @@ TEST_CASE("Winograd is not chosen where outputs share no rows", "[kernels]") {
   CHECK_FALSE(cpu::GroupRows(taps, 3));
 }
 
+TEST_CASE("Transposing crosses the ends of its blocks", "[kernels]") {
+  const int32 rows = GENERATE(0, 1, 7, 130), cols = GENERATE(1, 83);
+  CheckOnCpu([&](Trial &t) { t.Run(cu::Transpose{t.Random(rows, cols), t.Output(cols, rows)}); });
+}
+
 TEST_CASE("Packed products cross the ends of their blocks", "[kernels]") {
-  const auto shape =
-      GENERATE(std::array{151, 9, 17}, std::array{13, 601, 531}, std::array{14, 1300, 5});
+  const auto shape = GENERATE(std::array{151, 9, 17}, std::array{13, 601, 531},
+                              std::array{14, 1300, 5}, std::array{16, 601, 71});
   const int32 rows = shape[0], depth = shape[1], cols = shape[2];
   CheckOnCpu([&](Trial &t) {
     t.Run(cu::MatMul{t.Random(depth, rows), true, t.Random(depth, cols), false, 0.05f, 0.5f,

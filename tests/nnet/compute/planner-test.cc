@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "nnet/compute/narrowing-layer.h"
 #include "nnet/compute/optimize.h"
 #include "tests/backends.h"
+#include "tests/nnet/component-runner.h"
 #include "tests/nnet/compute/naive-evaluator.h"
 #include "tests/nnet/compute/random-network.h"
 #include "tests/nnet/networks.h"
@@ -24,7 +24,7 @@ void AppendRows(ConstMatrixView rows, Matrix &to) {
 }
 
 /// False if the network has no result for the random batch, on which all must agree too.
-bool CheckAgainstNaive(const std::string &config, uint64 seed) {
+bool CheckAgainstNaive(const std::string &config, uint64 seed, int32 longest = 12) {
   CAPTURE(seed, config);
   Nnet nnet = NnetFromConfig(config, seed);
   const Graph plain = BuildGraph(nnet);
@@ -33,7 +33,7 @@ bool CheckAgainstNaive(const std::string &config, uint64 seed) {
   const auto factor = static_cast<int32>(1 + random() % 3);
   std::vector<Matrix> features;
   std::vector<Piece> pieces;
-  for (const int32 length : {7, 1, 12}) {
+  for (const int32 length : {7, 1, longest}) {
     features.push_back(Gaussian(length, kRandomNetworkDim, random));
     Piece piece = PieceWithContext(plain, features.back(), 0, length, factor);
     piece.window = {piece.window.begin - static_cast<int32>(random() % 3),
@@ -99,34 +99,72 @@ TEST_CASE("Random graphs run on every back end", "[planner]") {
   OnEachBackend([] { CHECK(CountComputed(1000, 6) > 3); });
 }
 
-TEST_CASE("A layer from wide to narrow trains without a copy of its taps", "[planner]") {
-  const auto tdnn = [](const std::string &name, int32 in, int32 out, const std::string &offsets,
-                       const std::string &input) {
-    return Layer(
-        name,
-        fmt::format("TdnnComponent input-dim={} output-dim={} time-offsets={}", in, out, offsets),
-        input);
-  };
+std::string Tdnn(const std::string &name, int32 in, int32 out, const std::string &offsets,
+                 const std::string &input) {
+  return Layer(
+      name,
+      fmt::format("TdnnComponent input-dim={} output-dim={} time-offsets={}", in, out, offsets),
+      input);
+}
+
+TEST_CASE("TDNN layers train by products of taps", "[planner]") {
   constexpr int32 kDim = kRandomNetworkDim, kWide = 2 * kDim + 1;
   // The second reader of "wide" adds to the derivative that the first has set.
   const std::string config = Network(kDim,
-                                     tdnn("wide", kDim, kWide, "-1,0,1", "input") +
-                                         tdnn("a", kWide, kDim, "-1,0", "wide") +
-                                         tdnn("b", kWide, kDim, "-1,0 use-bias=false", "wide") +
-                                         tdnn("c", kDim, kDim, "-2,-1,0,1,2,3", "Sum(a, b)"),
+                                     Tdnn("wide", kDim, kWide, "-1,0,1", "input") +
+                                         Tdnn("a", kWide, kDim, "-1,0", "wide") +
+                                         Tdnn("b", kWide, kDim, "-1,0 use-bias=false", "wide") +
+                                         Tdnn("c", kDim, kDim, "-2,-1,0,1,2,3", "Sum(a, b)"),
                                      "c");
   const Nnet nnet = NnetFromConfig(config);
   const Graph graph = TrainingGraph(nnet);
   const Matrix features(7, kDim);
   const Piece piece = PieceWithContext(graph, features, 0, features.NumRows());
   const Plan plan = Planner(graph, true).Make(Minibatch(graph, {&piece, 1}).shapes);
-  std::string narrowing;
-  for (int32 s = 0; s < graph.NumSteps(); ++s)
-    narrowing += NarrowingLayer::Of(graph, plan, s) ? graph.steps[s].name : "";
-  CHECK((narrowing == "ab" || narrowing == "ba"));
+  std::set<std::string> with_taps;
+  for (int32 s = 0; s < graph.NumSteps(); ++s) {
+    if (!plan.steps[s].taps.empty()) with_taps.insert(graph.steps[s].name);
+  }
+  // "wide" reads the first frame twice, and "c" has far fewer rows than its source.
+  CHECK(with_taps == std::set<std::string>{"a", "b"});
   OnEachBackend([&] {
     for (uint64 seed = 0; seed < 4; ++seed) CHECK(CheckAgainstNaive(config, seed));
   });
+}
+
+TEST_CASE("TDNN layers that are large enough for Winograd train alike", "[planner]") {
+  constexpr int32 kDim = kRandomNetworkDim;
+  CHECK(CheckAgainstNaive(
+      Network(kDim,
+              Tdnn("first", kDim, 70, "0", "input") + Tdnn("narrow", 70, 64, "-1,0", "first") +
+                  Tdnn("wide", 64, 70, "-1,0,1", "narrow") +
+                  Tdnn("last", 70, kDim, "0", "Sum(first, wide)"),
+              "last"),
+      0, 300));
+}
+
+TEST_CASE("Of a long minibatch, a TDNN layer shows natural gradient every fifth row", "[planner]") {
+  struct Recorder final : SampleObserver {
+    void Observe(CuConstView for_columns, CuConstView /*for_rows*/) override {
+      inputs = ToHost(for_columns);
+    }
+    Matrix inputs;
+  } recorder;
+  constexpr int32 kFrames = 2001;
+  Nnet nnet = NnetFromConfig(Network(
+      1, Layer("relu", "RectifiedLinearComponent dim=1", "input") + Tdnn("a", 1, 1, "-1,0", "relu"),
+      "a"));
+  const Graph graph = TrainingGraph(nnet);
+  Matrix times(kFrames, 1);
+  for (int32 t = 0; t < kFrames; ++t) times(t, 0) = static_cast<float>(t);
+  const Piece piece = PieceWithContext(graph, times, 0, kFrames);
+  Gradients gradients = ZeroGradients(nnet);
+  gradients[1][0].observer = &recorder;
+  Runner runner(graph, {.backward = true});
+  runner.Backward(runner.Forward({&piece, 1}), gradients);
+  REQUIRE(recorder.inputs.NumRows() == 401);
+  CHECK(Distance(recorder.inputs.View().RowRange(399, 2), MatrixOf(2, {1994, 1995, 1999, 2000})) ==
+        0);
 }
 
 TEST_CASE("A TDNN-F layer becomes two products", "[planner]") {

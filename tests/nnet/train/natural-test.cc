@@ -39,6 +39,28 @@ TEST_CASE("A Fisher estimate damps the samples' main direction, and keeps their 
   });
 }
 
+TEST_CASE("Natural gradient learns as well from a sample of a long minibatch", "[train]") {
+  // Only every third row is large in its first column, as under subsampling.
+  constexpr int32 kRows = 5400, kDim = 8;
+  RandomEngine random(1);
+  Matrix host = Gaussian(kRows, kDim, random);
+  for (int32 r = 0; r < kRows; r += 3) host(r, 0) *= 10;
+  const CuMatrix samples(host);
+  const auto preconditioned = [&](int32 rows_at_once) {
+    std::vector<Gradient> gradient(1);
+    gradient[0].value = CuMatrix(MatrixOf(kDim, Vector(kDim, 1)));
+    Preconditioner preconditioner({.columns = {1}}, gradient);
+    for (int32 r = 0; r < kRows; r += rows_at_once)
+      preconditioner.Observe(samples.View().RowRange(r, rows_at_once), {});
+    preconditioner.Apply({});
+    return ToHost(gradient[0].value);
+  };
+  const Matrix exact = preconditioned(kRows / 6), sampled = preconditioned(kRows);
+  CHECK(exact(0, 0) < exact(0, 1) / 2);
+  CHECK(sampled(0, 0) == Approx(exact(0, 0)).epsilon(0.1));
+  CHECK(sampled(0, 1) == Approx(exact(0, 1)).epsilon(0.15));
+}
+
 TEST_CASE("A Fisher estimate survives zeros, one sample and NaN", "[train]") {
   FisherEstimate estimate(6, true, {4}, {});
   const auto scale_for = [&](const Vector &values) {
