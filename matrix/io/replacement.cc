@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdio>
 #include <random>
+#include <utility>
 
 #include "matrix/error.h"
 
@@ -17,11 +18,24 @@ namespace {
 constexpr size_t kLongestStem = 200;
 
 /// The temporary paths in use. A signal handler can take no lock, so this is a fixed array.
-std::array<std::atomic<const char *>, 16> temporary_paths;
+std::array<std::atomic<const char *>, 256> temporary_paths;
 
 std::string PathOf(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
 
 }  // namespace
+
+TemporaryPath::TemporaryPath(std::string path) : path_(std::move(path)) {
+  for (std::atomic<const char *> &slot : temporary_paths) {
+    const char *vacant = nullptr;
+    if (!slot.compare_exchange_strong(vacant, path_.c_str())) continue;
+    slot_ = &slot;
+    break;
+  }
+}
+
+TemporaryPath::~TemporaryPath() {
+  if (slot_ != nullptr) *slot_ = nullptr;
+}
 
 Replacement::Replacement(const std::string &path)
     : name_(path),
@@ -29,18 +43,10 @@ Replacement::Replacement(const std::string &path)
       temporary_path_(fmt::format(
           "{}.{:08x}.tmp", final_path_.substr(0, FolderOf(final_path_).size() + kLongestStem),
           std::random_device()())),
-      owner_(getpid()) {
-  for (std::atomic<const char *> &slot : temporary_paths) {
-    const char *vacant = nullptr;
-    if (!slot.compare_exchange_strong(vacant, temporary_path_.c_str())) continue;
-    slot_ = &slot;
-    break;
-  }
-}
+      owner_(getpid()) {}
 
 Replacement::~Replacement() {
-  if (named_ && getpid() == owner_) unlink(temporary_path_.c_str());
-  if (slot_ != nullptr) *slot_ = nullptr;
+  if (named_ && getpid() == owner_) unlink(temporary_path_.Get());
 }
 
 File Replacement::Open() {
@@ -53,8 +59,7 @@ File Replacement::Open() {
   int descriptor =
       can_link ? open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kCreateMode) : -1;
   if (descriptor < 0) {
-    descriptor =
-        open(temporary_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kCreateMode);
+    descriptor = open(temporary_path_.Get(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kCreateMode);
     named_ = descriptor >= 0;
   }
   File file(descriptor, name_);
@@ -67,20 +72,22 @@ void Replacement::Commit(File &file) {
   if (replaces_ && fsync(file.Descriptor()) != 0) FailSystem("cannot write", name_);
   // A link cannot replace a file, so the new one has the temporary name for an instant.
   if (!named_ && linkat(AT_FDCWD, PathOf(file.Descriptor()).c_str(), AT_FDCWD,
-                        temporary_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+                        temporary_path_.Get(), AT_SYMLINK_FOLLOW) != 0) {
     FailSystem("cannot write", name_);
   }
   named_ = true;
   file.Close();
-  if (std::rename(temporary_path_.c_str(), final_path_.c_str()) != 0) {
+  if (std::rename(temporary_path_.Get(), final_path_.c_str()) != 0) {
     FailSystem("cannot replace", name_);
   }
   named_ = false;
 }
 
 void RemoveTemporaryFiles() {
-  for (const std::atomic<const char *> &slot : temporary_paths) {
-    if (const char *path = slot) unlink(path);
+  // A folder goes once it is empty, which may be in a later pass.
+  for (bool removed = true; std::exchange(removed, false);) {
+    for (const char *path : temporary_paths)
+      removed |= path != nullptr && (unlink(path) == 0 || rmdir(path) == 0);
   }
 }
 

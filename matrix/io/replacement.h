@@ -9,6 +9,21 @@
 
 namespace nnetkit {
 
+/// While it lives, RemoveTemporaryFiles removes the file at this path; or the folder, if all that
+/// it holds is listed too.
+class TemporaryPath {
+ public:
+  explicit TemporaryPath(std::string path);
+  TemporaryPath(const TemporaryPath &) = delete;
+  ~TemporaryPath();
+
+  const char *Get() const { return path_.c_str(); }
+
+ private:
+  std::string path_;
+  std::atomic<const char *> *slot_ = nullptr;
+};
+
 /// A new file that takes the place of `path` at Commit. Until then it has no name, so that even
 /// SIGKILL leaves no trace. On a file system without such files, NFS for one, it has a temporary
 /// name, which the destructor or RemoveTemporaryFiles removes.
@@ -26,11 +41,10 @@ class Replacement {
  private:
   std::string name_;
   std::string final_path_;
-  std::string temporary_path_;
+  TemporaryPath temporary_path_;
   pid_t owner_;
   bool replaces_ = false;  ///< There is an old file.
   bool named_ = false;
-  std::atomic<const char *> *slot_ = nullptr;
 };
 
 /// For the handler of a signal that ends the process.

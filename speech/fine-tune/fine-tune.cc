@@ -9,8 +9,10 @@
 #include "matrix/text.h"
 #include "matrix/threads.h"
 #include "nnet/chain/ctc.h"
+#include "nnet/compute/seeds.h"
 #include "nnet/train/graph-loss.h"
 #include "speech/fine-tune/folder-draft.h"
+#include "speech/fine-tune/perturbation.h"
 #include "speech/fine-tune/phone-model.h"
 #include "speech/fine-tune/sentences.h"
 #include "speech/model/parts.h"
@@ -21,8 +23,6 @@ namespace {
 
 using Sentences = std::vector<SpokenSentence>;
 
-/// Each sentence is learnt at all these speeds. The pitch changes too, as in another voice.
-constexpr std::array kSpeeds = {1.0f, 0.9f, 1.1f};
 constexpr int32 kIvectorPeriod = 10;
 
 SpeechModel LoadFolder(const std::string &folder, const FineTuneOptions &options) {
@@ -93,15 +93,41 @@ Fst NumeratorOf(const SearchGraph &graph) {
   return {expanded.Start(), std::move(final_costs), std::move(arcs)};
 }
 
+/// Enough copies of each sentence to make half an hour in all, within limits.
+int32 UsualNumCopies(const Sentences &sentences) {
+  constexpr double kWantedSeconds = 1800, kFewest = 3, kMost = 15;
+  double seconds = 0;
+  for (const SpokenSentence &sentence : sentences) seconds += sentence.Seconds();
+  return static_cast<int32>(std::clamp(std::ceil(kWantedSeconds / seconds), kFewest, kMost));
+}
+
+/// The network's inputs for each sentence's copies in turn.
+std::vector<SpeechModel::NetworkInput> ComputeCopies(const SpeechModel &speech,
+                                                     const Sentences &sentences, int32 copies,
+                                                     int32 seed) {
+  std::vector<SpeechModel::NetworkInput> inputs(sentences.size() * copies);
+  ParallelFor(std::ssize(inputs), [&](int64 i) {
+    const SpokenSentence &sentence = sentences[i / copies];
+    const float speed = PerturbedSpeed(static_cast<int32>(i % copies), copies);
+    RandomEngine random(MixSeeds(seed, i));
+    inputs[i] = InContext(Quoted(sentence.key), [&] {
+      return speech.ComputeInput(PerturbChannel(sentence.samples, random),
+                                 std::round(speed * sentence.sample_rate), kIvectorPeriod);
+    });
+  });
+  return inputs;
+}
+
 /// `name` is for messages.
 TrainingRun PrepareTraining(const SpeechModel &speech, const Model &model, const std::string &name,
-                            const Sentences &sentences, TrainOptions options) {
+                            const Sentences &sentences, int32 copies, TrainOptions options) {
   constexpr int64 kPhonesOfLanguage = 100000, kPhonesOfTranscripts = 20000;
   const Language &language = speech.Parts().language;
   RandomEngine random(options.seed);
   PhoneModel phones(language.AllTransitions());
   phones.AddRandomSentences(language.Graph(), kPhonesOfLanguage, random);
 
+  auto inputs = ComputeCopies(speech, sentences, copies, options.seed);
   std::vector<TableEntry<Matrix>> features;
   std::vector<TableEntry<Fst>> numerators;
   const auto ivectors = std::make_shared<std::map<std::string, Matrix>>();
@@ -109,13 +135,9 @@ TrainingRun PrepareTraining(const SpeechModel &speech, const Model &model, const
     const auto graph = language.GraphOf(Transcript(language, sentence.text).Acceptor());
     phones.AddRandomSentences(*graph, kPhonesOfTranscripts / std::ssize(sentences), random);
     const Fst numerator = NumeratorOf(*graph);
-    for (const float speed : kSpeeds) {
-      const std::string key =
-          speed == 1 ? sentence.key : fmt::format("{} at speed {}", sentence.key, speed);
-      SpeechModel::NetworkInput input = InContext(Quoted(key), [&] {
-        return speech.ComputeInput(sentence.samples, std::round(speed * sentence.sample_rate),
-                                   kIvectorPeriod);
-      });
+    for (int32 copy = 0; copy < copies; ++copy) {
+      const std::string key = fmt::format("{}, copy {}", sentence.key, copy + 1);
+      SpeechModel::NetworkInput &input = inputs[features.size()];
       features.push_back({key, std::move(input.features)});
       numerators.push_back({key, numerator});
       ivectors->emplace(key, std::move(input.ivectors));
@@ -138,13 +160,18 @@ TrainingRun PrepareTraining(const SpeechModel &speech, const Model &model, const
 
 }  // namespace
 
-FineTuneOptions::FineTuneOptions() { train.num_epochs /= kSpeeds.size(); }
+FineTuneOptions::FineTuneOptions() {
+  train.num_epochs = 2;
+  train.first_model_share = 0.3f;
+}
 
 void FineTuneOptions::Register(FlagSet &flags) {
   train.RegisterFineTuning(flags);
   audio.Register(flags);
-  flags.Flag("num-epochs", train.num_epochs, 1, INT32_MAX,
-             "Passes over the speech, each at three speeds");
+  flags.Flag("num-epochs", train.num_epochs, 1, INT32_MAX, "Passes over all copies of the speech");
+  flags.Flag("num-copies", num_copies, 0, 100,
+             "Of each sentence, at other speeds and with filters and noise; 0 for 3 to 15, by how "
+             "much speech there is");
   flags.Flag("learning-rate", train.learning_rate, 1e-20f, 1e20f,
              "The highest rate, as a share of the size of each component's weights");
   flags.Flag("held-out-share", held_out_share, 0, 0.5f,
@@ -180,7 +207,8 @@ HeldOutErrors FineTuneFolder(const std::string &folder, const std::string &data,
 
   Model model = ReadModel(files.AcousticModel());
   Nnet first = model.nnet.Copy();
-  Train(model, PrepareTraining(speech, model, data, sentences, options.train), listener);
+  const int32 copies = options.num_copies > 0 ? options.num_copies : UsualNumCopies(sentences);
+  Train(model, PrepareTraining(speech, model, data, sentences, copies, options.train), listener);
 
   // A model that has gone too far may still gain at a part of the way.
   for (int32 retreats = 0;; ++retreats) {

@@ -14,6 +14,7 @@ struct FineTuneOptions {
 
   TrainOptions train = TrainOptions::ForFineTuning();
   AudioOptions audio;
+  int32 num_copies = 0;
   float held_out_share = 0.125f;
   std::string graph;
   std::string extra_words;

@@ -33,12 +33,12 @@ std::string FolderDraft::Write(const Model &model) {
   if (scratch_.empty()) {
     std::string name = target_.string() + ".partial-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) FailSystem("cannot create", target_.string());
-    scratch_ = name;
-    create_directory(scratch_ / "draft");
+    scratch_ = made_.emplace_back(name).Get();
+    std::filesystem::create_directory(made_.emplace_back(scratch_ / "draft").Get());
     for (const auto &entry : std::filesystem::recursive_directory_iterator(
              source_, std::filesystem::directory_options::follow_directory_symlink)) {
       const std::filesystem::path inner = entry.path().lexically_relative(source_);
-      const std::filesystem::path copy = scratch_ / "draft" / inner;
+      const std::filesystem::path copy = made_.emplace_back(scratch_ / "draft" / inner).Get();
       if (entry.is_directory()) create_directory(copy);
       if (entry.is_regular_file() && inner != model_file_) copy_file(entry, copy);
     }

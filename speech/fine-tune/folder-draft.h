@@ -3,7 +3,9 @@
 // A copy of a model's folder with another network, which appears whole or not at all.
 
 #include <filesystem>
+#include <list>
 
+#include "matrix/io/replacement.h"
 #include "nnet/model/model-file.h"
 #include "speech/model/folder.h"
 
@@ -29,6 +31,7 @@ class FolderDraft {
   std::filesystem::path model_file_;  ///< Within either folder.
   std::filesystem::path target_;
   std::filesystem::path scratch_;  ///< Beside the target. It holds the draft, once there is one.
+  std::list<TemporaryPath> made_;  ///< For a signal that stops the process.
 };
 
 }  // namespace nnetkit

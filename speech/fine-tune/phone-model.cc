@@ -26,7 +26,8 @@ std::vector<int32> RandomPath(const SearchGraph &graph, RandomEngine &random) {
     std::erase_if(arcs, [&](const FstArc &arc) {
       return arc.input != 0 && arc.output == 0 && arc.next == state.state;
     });
-    for (const SearchGraph::Arc &arc : arcs) crossings.push_back({state, listing.lookahead, arc.output, arc.next, arc.whole_cost});
+    for (const SearchGraph::Arc &arc : arcs)
+      crossings.push_back({state, listing.lookahead, arc.output, arc.next, arc.whole_cost});
     graph.Follow(crossings);
     for (size_t a = 0; a < arcs.size(); ++a)
       weights.push_back(std::exp(-double{arcs[a].cost + crossings[a].added_cost}));

@@ -16,18 +16,34 @@
 namespace nnetkit {
 namespace {
 
+using Transcripts = std::map<std::string, std::string>;
+
+bool IsNamedAsAudio(const std::filesystem::path &file) {
+  static const std::set<std::string> extensions = {".aif", ".aiff", ".au",  ".flac", ".mp3",
+                                                   ".ogg", ".opus", ".raw", ".sph",  ".wav"};
+  return extensions.contains(Lowercase(file.extension().string()));
+}
+
+/// Takes the line that names the recording `key` with its extension, if there is one.
+Transcripts::node_type ExtractByFileName(const std::string &key, Transcripts &lines) {
+  for (auto line = lines.lower_bound(key + '.');
+       line != lines.end() && line->first.starts_with(key + '.'); ++line) {
+    if (std::filesystem::path(line->first).stem() == key && IsNamedAsAudio(line->first))
+      return lines.extract(line);
+  }
+  return {};
+}
+
 Recordings FindRecordings(const std::filesystem::path &folder) {
   if (exists(folder / "segments")) {
     Fail("{} cannot be used: give each whole recording's words in text, and it is cut at pauses",
          (folder / "segments").string());
   }
   if (exists(folder / "wav.scp")) return {{"scp:" + (folder / "wav.scp").string()}, {}};
-  const std::set<std::string> extensions = {".aif", ".aiff", ".au",  ".flac", ".mp3",
-                                            ".ogg", ".opus", ".raw", ".sph",  ".wav"};
   std::vector<std::string> files;
   for (const std::filesystem::path &file : std::filesystem::directory_iterator(folder)) {
     const bool hidden = file.filename().string().starts_with('.');
-    if (!hidden && extensions.contains(Lowercase(file.extension().string()))) files.push_back(file);
+    if (!hidden && IsNamedAsAudio(file)) files.push_back(file);
   }
   if (files.empty()) Fail("{} has no wav.scp, and no recordings such as .wav", folder.string());
   std::ranges::sort(files);
@@ -72,16 +88,17 @@ void AddPieces(const SpeechModel &model, const SpokenSentence &whole,
 
 std::vector<SpokenSentence> ReadSentences(const SpeechModel &model, const std::string &folder,
                                           const AudioOptions &options) {
-  constexpr double kLongestSentence = 20;
+  constexpr double kShortestSentence = 0.1, kLongestSentence = 20;
   if (!std::filesystem::is_directory(folder))
     Fail("{} is not a folder, with recordings and their text", folder);
   const std::string text_file = std::filesystem::path(folder) / "text";
-  std::map<std::string, std::string> unheard = ReadTranscripts(text_file);
+  Transcripts unheard = ReadTranscripts(text_file);
   const Recordings recordings = FindRecordings(folder);
   std::vector<SpokenSentence> sentences;
   for (size_t i = 0; i < recordings.Size(); ++i) {
     const std::string &key = recordings.Key(i);
-    const auto line = unheard.extract(key);
+    auto line = unheard.extract(key);
+    if (!line) line = ExtractByFileName(key, unheard);
     const std::string objection =
         !line ? text_file + " has no line for it"
               : InContext(fmt::format("{}: {}", text_file, Quoted(key)),
@@ -97,6 +114,8 @@ std::vector<SpokenSentence> ReadSentences(const SpeechModel &model, const std::s
     });
     if (sentence.Seconds() > kLongestSentence) {
       InContext(Quoted(key), [&] { AddPieces(model, sentence, sentences); });
+    } else if (sentence.Seconds() < kShortestSentence) {
+      Warn("skipping {}: it lasts only {:.2f} s", Quoted(key), sentence.Seconds());
     } else {
       sentences.push_back(std::move(sentence));
     }

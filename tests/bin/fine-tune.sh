@@ -73,6 +73,31 @@ test_typed_text_and_a_list_give_the_same_model() {
   contains '"unlisted": typed/text has no line' log
 }
 
+test_text_may_name_files_and_an_empty_recording_is_left_out() {
+  speaker
+  nnet-fine-tune model speech plain
+  sed -i 's/ /.wav /' speech/text
+  say '' speech/9.wav && echo '9 go' >>speech/text
+  nnet-fine-tune model speech named 2>log
+  cmp plain/am/final.mdl named/am/final.mdl
+  equal "$(grep skipping log)" 'warning: skipping "9": it lasts only 0.00 s'
+}
+
+test_a_run_that_is_stopped_leaves_no_draft() {
+  speaker
+  # Judging the draft reads this pipe for the second time, and so waits.
+  mkfifo extra
+  nnet-fine-tune --extra-words=extra model speech tuned &
+  echo 'teal = blue green' >extra
+  until compgen -G 'tuned.partial-*/draft/am/final.mdl'; do
+    kill -0 $!
+    sleep 0.1
+  done
+  kill $!
+  wait $! || equal $? 143
+  equal "$(find . -name 'tuned*')" ''
+}
+
 test_a_model_that_is_worse_is_not_written() {
   speaker
   # The fifth sentence is held out, and is right. The others swap red and go.
