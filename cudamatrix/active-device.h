@@ -39,6 +39,10 @@ class DeviceScope : ThreadScope {
 /// copy instead.
 ConstMatrixView ShareWithHost(CuConstView rows, std::shared_ptr<const void> &owner);
 
+/// Gives the host's freed memory back to the system. A GPU's stays pooled, since that would stall
+/// it.
+void ReleaseSpareMemory();
+
 /// How many minibatches are best computed at once, each by a thread.
 int32 ConcurrentBatches();
 

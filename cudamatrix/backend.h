@@ -36,6 +36,7 @@ class Backend {
 
   virtual void *Allocate(size_t bytes) = 0;
   virtual void Free(void *data) noexcept = 0;
+  virtual void ReleaseSpares() {}
   /// Done with the host's memory when it returns.
   virtual void Copy(const Transfer &transfer) = 0;
   /// A copy that the host can read, without gaps between its rows.

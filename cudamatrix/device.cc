@@ -2,6 +2,8 @@
 
 #include "cudamatrix/device.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 
@@ -95,6 +97,11 @@ bool UsingGpu() { return !ActiveBackend().IsHost(); }
 std::string DescribeDevice() { return ActiveBackend().Describe(); }
 
 void Synchronize() { ActiveBackend().Synchronize(); }
+
+void ReleaseSpareMemory() {
+  ActiveBackend().ReleaseSpares();
+  malloc_trim(0);
+}
 
 ConstMatrixView ShareWithHost(CuConstView rows, std::shared_ptr<const void> &owner) {
   if (!UsingGpu() || rows.Empty()) return {rows.data, rows.rows, rows.cols, rows.stride};

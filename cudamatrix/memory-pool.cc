@@ -50,6 +50,11 @@ void MemoryPool::Free(void *data) noexcept {
   spare_bytes_ += block.bytes;
 }
 
+void MemoryPool::ReleaseSpares() {
+  const std::scoped_lock lock(mutex_);
+  TrimTo(0);
+}
+
 /// The smallest fitting block that is ready, or else the smallest fitting one. Waiting for a block
 /// costs some overlap of two threads' work, but a new one for each that is busy would have no
 /// bound.

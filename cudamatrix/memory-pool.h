@@ -56,6 +56,7 @@ class MemoryPool {
   /// Throws OutOfMemory if the source has no room even when the pool keeps nothing.
   void *Allocate(size_t bytes);
   void Free(void *data) noexcept;
+  void ReleaseSpares();
 
   std::mutex &Mutex() { return mutex_; }
 

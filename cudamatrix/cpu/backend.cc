@@ -113,6 +113,7 @@ class Cpu final : public Backend {
 
   void *Allocate(size_t bytes) override { return pool_.Allocate(bytes); }
   void Free(void *data) noexcept override { pool_.Free(data); }
+  void ReleaseSpares() override { pool_.ReleaseSpares(); }
   void Copy(const Transfer &transfer) override { CopyOnHost(transfer); }
 
   void Run(const cu::Kernel &kernel) override {

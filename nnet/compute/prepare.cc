@@ -2,8 +2,6 @@
 
 #include "nnet/compute/prepare.h"
 
-#include <malloc.h>
-
 #include <cmath>
 
 #include "cudamatrix/active-device.h"
@@ -190,9 +188,9 @@ void PrepareProducts(Graph &graph, const LayerInputs &inputs, Nnet *spent) {
     if (component == nullptr) continue;
     spent_weights += component->Map().weights.Size();
     component->DropWeights();
-    // Stored weights were read into the heap, which would keep their pages beside the packed ones.
+    // The pool or the heap would keep the dropped weights' pages, beside the packed weights.
     if (spent_weights >= kWeightsPerTrim) {
-      malloc_trim(0);
+      ReleaseSpareMemory();
       spent_weights = 0;
     }
   }

@@ -113,3 +113,16 @@ test_float16_keeps_rows_and_columns_of_any_size() {
   contains Float16Weights stored
   at_least 65 "$(output model)" "$(output stored)"
 }
+
+test_preparing_a_model_does_not_hold_its_weights_twice() {
+  needs /usr/bin/time
+  { printf 'u ' && matrix 5 1024 u; } >feats
+  for depth in 4 20; do
+    for n in $(seq "$depth"); do
+      layer "a$n" 'LinearComponent input-dim=1024 output-dim=1024' "a$((n - 1))"
+    done | sed 's/=a0$/=input/' | init "model$depth" 1024 "a$depth"
+    ASAN_OPTIONS=quarantine_size_mb=1 /usr/bin/time -f %M -o "kb$depth" nnet-compute "model$depth" ark:feats ark:/dev/null
+  done
+  # The 16 further layers have 64 MiB of weights.
+  (($(<kb20) - $(<kb4) < 96 * 1024))
+}
