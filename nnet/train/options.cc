@@ -72,7 +72,7 @@ TrainOptions TrainOptions::ForFineTuning() {
           .learning_rate = 0.004f,
           .final_learning_rate = 0.00004f,
           .freeze_stats = true,
-          .first_model_share = 0.4f};
+          .first_model_share = 0.55f};
 }
 
 void TrainOptions::RegisterFineTuning(FlagSet &flags) {

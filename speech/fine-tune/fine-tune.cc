@@ -160,10 +160,7 @@ TrainingRun PrepareTraining(const SpeechModel &speech, const Model &model, const
 
 }  // namespace
 
-FineTuneOptions::FineTuneOptions() {
-  train.num_epochs = 2;
-  train.first_model_share = 0.3f;
-}
+FineTuneOptions::FineTuneOptions() { train.num_epochs = 2; }
 
 void FineTuneOptions::Register(FlagSet &flags) {
   train.RegisterFineTuning(flags);
