@@ -1,5 +1,8 @@
 #include "nnet/train/options.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "matrix/error.h"
 #include "matrix/log.h"
 #include "nnet/limits.h"
@@ -64,15 +67,21 @@ void DataOptions::Complete(const FlagSet &flags, const Model &model) {
                {"chunk-size"});
 }
 
+BaseFloat FineTuningRate(const Nnet &nnet) {
+  constexpr double kForOneParameter = 7.4, kHighest = 0.02;
+  double parameters = 1;
+  for (int32 c = 0; c < nnet.NumComponents(); ++c)
+    parameters += static_cast<double>(NumParameters(nnet.GetComponent(c)));
+  return static_cast<BaseFloat>(std::min(kForOneParameter / std::sqrt(parameters), kHighest));
+}
+
 TrainOptions TrainOptions::ForFineTuning() {
   return {.optimizer = {.relative_rates = true},
           .fine_tune = true,
           .num_epochs = 15,
           .minibatch_size = 8,
-          .learning_rate = 0.004f,
-          .final_learning_rate = 0.00004f,
           .freeze_stats = true,
-          .first_model_share = 0.55f};
+          .first_model_share = 0.4f};
 }
 
 void TrainOptions::RegisterFineTuning(FlagSet &flags) {
@@ -150,7 +159,7 @@ void TrainOptions::Complete(const FlagSet &flags, const Model &model) {
     by_default("relative-rates", optimizer.relative_rates, adam);
     const bool is_relative = optimizer.relative_rates;
     by_default("learning-rate", learning_rate,
-               is_relative ? usual.learning_rate : learning_rate / 30);
+               is_relative ? FineTuningRate(model.nnet) : learning_rate / 30);
     by_default("minibatch-size", minibatch_size, usual.minibatch_size);
     by_default("num-epochs", num_epochs, usual.num_epochs);
     by_default("freeze-stats", freeze_stats, usual.freeze_stats);

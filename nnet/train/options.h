@@ -29,9 +29,13 @@ struct DataOptions {
 
 enum class Schedule { kCosine, kExponential, kConstant };
 
+/// The relative rate for fine-tuning. Adam moves every weight by about the rate, so a step changes
+/// a large network more: the rate falls with the root of the number of parameters.
+BaseFloat FineTuningRate(const Nnet &nnet);
+
 /// Everything that shapes the result of a run.
 struct TrainOptions {
-  /// Defaults that suit a trained model and little data.
+  /// Defaults that suit a trained model and little data. The rate is left to FineTuningRate.
   static TrainOptions ForFineTuning();
 
   void Register(FlagSet &flags);

@@ -149,6 +149,7 @@ TrainingRun PrepareTraining(const SpeechModel &speech, const Model &model, const
       .find_ivectors = [ivectors](const std::string &key) { return ivectors->at(key); },
       .online_ivector_period = kIvectorPeriod};
   options.frame_shifts = true;
+  if (options.learning_rate == 0) options.learning_rate = FineTuningRate(model.nnet);
   options.final_learning_rate = options.learning_rate / 100;
   const int32 num_pdfs = TransitionModelOf(model, options.data.loss, "fine-tuning").NumPdfs();
   return {options,
@@ -160,7 +161,11 @@ TrainingRun PrepareTraining(const SpeechModel &speech, const Model &model, const
 
 }  // namespace
 
-FineTuneOptions::FineTuneOptions() { train.num_epochs = 2; }
+FineTuneOptions::FineTuneOptions() {
+  train.num_epochs = 2;
+  train.learning_rate = 0;
+  train.first_model_share = 0.55f;  // More than nnet-train's, whose data may include old speech.
+}
 
 void FineTuneOptions::Register(FlagSet &flags) {
   train.RegisterFineTuning(flags);
@@ -169,8 +174,9 @@ void FineTuneOptions::Register(FlagSet &flags) {
   flags.Flag("num-copies", num_copies, 0, 100,
              "Of each sentence, at other speeds and with filters and noise; 0 for 3 to 15, by how "
              "much speech there is");
-  flags.Flag("learning-rate", train.learning_rate, 1e-20f, 1e20f,
-             "The highest rate, as a share of the size of each component's weights");
+  flags.Flag("learning-rate", train.learning_rate, 0, 1e20f,
+             "The highest rate, as a share of the size of each component's weights; 0 to suit the "
+             "model's size");
   flags.Flag("held-out-share", held_out_share, 0, 0.5f,
              "Judge the result on this share of the sentences, 200 at most; 0 to train on all");
   flags.Flag("graph", graph, Role::kText, "The graph's folder, if not the model's own");
