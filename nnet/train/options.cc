@@ -80,8 +80,9 @@ TrainOptions TrainOptions::ForFineTuning() {
           .fine_tune = true,
           .num_epochs = 15,
           .minibatch_size = 8,
+          .learning_rate = 0,
           .freeze_stats = true,
-          .first_model_share = 0.4f};
+          .first_model_share = 0.55f};
 }
 
 void TrainOptions::RegisterFineTuning(FlagSet &flags) {
@@ -155,15 +156,18 @@ void TrainOptions::Complete(const FlagSet &flags, const Model &model) {
   if (type == TargetType::kGraph) by_default("frame-shifts", frame_shifts, true);
   if (fine_tune) {
     const TrainOptions usual = ForFineTuning();
+    const BaseFloat rate = FineTuningRate(model.nnet);
     const bool adam = optimizer.method == Method::kAdam;
     by_default("relative-rates", optimizer.relative_rates, adam);
     const bool is_relative = optimizer.relative_rates;
-    by_default("learning-rate", learning_rate,
-               is_relative ? FineTuningRate(model.nnet) : learning_rate / 30);
+    by_default("learning-rate", learning_rate, is_relative ? rate : learning_rate / 30);
     by_default("minibatch-size", minibatch_size, usual.minibatch_size);
     by_default("num-epochs", num_epochs, usual.num_epochs);
     by_default("freeze-stats", freeze_stats, usual.freeze_stats);
-    by_default("first-model-share", first_model_share, usual.first_model_share);
+    // A small network needs more of the way to learn a speaker, and a large one forgets sooner.
+    constexpr BaseFloat kShareTimesRate = 0.0022f, kLeastShare = 0.25f;
+    by_default("first-model-share", first_model_share,
+               std::clamp(kShareTimesRate / rate, kLeastShare, usual.first_model_share));
   }
   RefuseUnless(optimizer.method == Method::kAdam || !optimizer.relative_rates,
                "needs --optimizer=adam", flags, {"relative-rates"});

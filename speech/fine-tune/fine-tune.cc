@@ -161,11 +161,7 @@ TrainingRun PrepareTraining(const SpeechModel &speech, const Model &model, const
 
 }  // namespace
 
-FineTuneOptions::FineTuneOptions() {
-  train.num_epochs = 2;
-  train.learning_rate = 0;
-  train.first_model_share = 0.55f;  // More than nnet-train's, whose data may include old speech.
-}
+FineTuneOptions::FineTuneOptions() { train.num_epochs = 2; }
 
 void FineTuneOptions::Register(FlagSet &flags) {
   train.RegisterFineTuning(flags);
