@@ -36,7 +36,9 @@ struct QuantizedWeights {
   float FineCode(int32 r, int32 c) const {
     const int64 i = int64{r} * cols + c;
     if (ninth_bits.empty()) return codes[i];
-    return static_cast<float>(codes[i]) + ((ninth_bits[i / 8] >> i % 8 & 1) != 0 ? 0.25f : -0.25f);
+    const int32 bit =
+        ninth_bits[i >> 3] >> (i & 7) & 1;  // Random, so a branch on it would be slow.
+    return static_cast<float>(4 * codes[i] + 2 * bit - 1) / 4;
   }
 
   int32 rows = 0;

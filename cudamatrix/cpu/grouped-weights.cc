@@ -30,7 +30,7 @@ Floats4 GroupSums(Floats4 a, Floats4 b, Floats4 c) {
 }
 
 /// For each weight of a word: the larger of its group's positive and negative sums.
-Floats4 GroupSizes(const Twelve &w) {
+[[gnu::always_inline]] inline Floats4 GroupSizes(const Twelve &w) {
   const Floats4 zero = {};
   const Floats4 positive = GroupSums(Max(w[0], zero), Max(w[1], zero), Max(w[2], zero));
   return Max(positive, positive - GroupSums(w[0], w[1], w[2]));

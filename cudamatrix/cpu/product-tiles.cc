@@ -243,6 +243,7 @@ template <int32 kOutputs, int32 kTaps>
 HWY_FLATTEN void MultiplyBlock(const Block &block) {
   const int32 num_tiles = DivideUp(block.num_rows, kTileRows);
   float *sums = block.sums;
+  PanelWriter::Row rows[kTileRows * kOutputs];
   for (const PackedMatrix::Panel &panel : block.panels) {
     const PanelWriter writer(*block.epilogue, panel, block.out);
     // The tiles share the fetching of the next panel. Where they are few, each takes two lines.
@@ -251,7 +252,6 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
     for (int32 tile = 0, first = 0, height = 0; tile < num_tiles; ++tile, first += height) {
       height = kTaps == 1 ? RowsOfNextTile(block.num_rows - first) : kTileRows;
       const int32 to_write = block.finish ? std::min(height, block.num_rows - first) : 0;
-      PanelWriter::Row rows[kTileRows * kOutputs];
       for (int32 i = 0; i < to_write * kOutputs; ++i) {
         const int32 at = (block.first_row + first) * kOutputs + i;
         rows[i] = writer.Open(kTaps == 1 ? at : block.groups->targets[at]);
