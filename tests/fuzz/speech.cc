@@ -11,6 +11,7 @@
 #include "speech/ivector/online-ivectors.h"
 #include "speech/lexicon/extra-words.h"
 #include "speech/lexicon/lexicon-files.h"
+#include "speech/lexicon/phone-loop.h"
 #include "speech/search/rescorer.h"
 #include "speech/search/search.h"
 #include "speech/search/timed-words.h"
@@ -81,6 +82,11 @@ void SearchAndRescore(const SearchGraph &graph, const Transitions &transitions,
     BestWords(path, ToyPhones());
 }
 
+void TryLookahead(const Transducer &graph) {
+  const std::optional<PhoneLoop> loop = PhoneLoop::Of(graph, ToyTransitions(), ToyPhones());
+  if (loop) loop->LookAhead(Matrix(5, 6), 3);
+}
+
 void TryGraphs(ToyFile choice, const std::string &bytes) {
   const auto file = [&](ToyFile which, const std::string &name) {
     return choice == which ? bytes : Toy(name);
@@ -92,7 +98,9 @@ void TryGraphs(ToyFile choice, const std::string &bytes) {
     const MappedFile whole("HCLG", file(kWholeGraph, "toy-parts/HCLG.fst"));
     ByteReader reader(whole);
     const FstHeader header(reader);
-    return SearchAndRescore(StaticGraph({whole, header, reader}), transitions, *old_model, carpa);
+    Transducer graph(whole, header, reader);
+    TryLookahead(graph);
+    return SearchAndRescore(StaticGraph(std::move(graph)), transitions, *old_model, carpa);
   }
   const auto lexicon =
       std::make_shared<Lexicon>(MappedFile("HCLr", file(kLexicon, "toy/graph/HCLr.fst")));
@@ -100,6 +108,7 @@ void TryGraphs(ToyFile choice, const std::string &bytes) {
   auto model =
       choice == kPlainModel ? old_model : ReadLanguageModel(file(kNgrams, "toy/graph/Gr.fst"));
 
+  TryLookahead(lexicon->graph.Fst());
   const Phones phones = ToyPhones();
   const LexiconSurvey survey = SurveyLexicon(*lexicon, transitions, phones);
   std::vector<ExtraWord> words;
