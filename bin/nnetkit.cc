@@ -106,7 +106,9 @@ int Main(int argc, char **argv) {
     FollowKaldi(tool->name, command);
     tool->run(command);
   };
-  return RunTool(fmt::format("{}{}", prefix, tool->name), run, argc, argv);
+  const std::string shown =
+      name == kKaldiIvectorTool ? std::string(name) : fmt::format("{}{}", prefix, tool->name);
+  return RunTool(shown, run, argc, argv);
 }
 
 }  // namespace

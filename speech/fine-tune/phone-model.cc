@@ -110,6 +110,12 @@ Fst PhoneModel::ToFst() const {
     for (const auto &[token, probability] : probabilities[history])
       add_frame(history, token, tokens_[token].first_pdf, probability);
   }
+  // No frame leads to the start, so the start's own arcs back off.
+  for (float share = back_off[0]; const int32 history : {PhoneHistory(0), NoHistory()}) {
+    for (const auto &[token, probability] : probabilities[history])
+      add_frame(0, token, tokens_[token].first_pdf, share * probability);
+    share *= back_off[history];
+  }
   for (int32 token = 1; token < num_tokens; ++token)
     add_frame(token, token, tokens_[token].self_loop_pdf, 1);
   return {0, Vector(counts_.size()), std::move(arcs)};

@@ -27,7 +27,7 @@ struct LoadingOptions {
   std::string graph;
   std::string extra_words;
   float extra_word_probability = 1e-4f;
-  float strict_margin = 0;
+  float strict_margin = 5;
   std::string precision;
   int32 num_threads = 0;
 };

@@ -8,12 +8,12 @@
 set -euo pipefail
 
 build=$(realpath "$1") pattern=${2:-.}
-export PATH=$build/stand-in/bin:$PATH STAND_IN_COMPUTE=no
+export PATH=$build/stand-in/bin:$PATH STAND_IN_STOP=12345
 cd "$(mktemp -d)"
 trap 'rm -r "$PWD"' EXIT
 
-awk 'BEGIN { print "["; for (t = 0; t < 1500; t++) { for (c = 0; c < 40; c++) printf "%.2f ", rand()
-  print "" } print "]" }' | nnet-copy-feats - frames.mat
+awk 'BEGIN { print "["; for (t = 0; t < 1500; t++) { for (c = 1; c < 40; c++) printf "%.2f ", rand()
+  print 12345 } print "]" }' | nnet-copy-feats - frames.mat
 
 # utterances COUNT LEAST MOST: feats.scp and alignments, of lengths in that range.
 utterances() {
@@ -58,7 +58,7 @@ chain() {
   awk -v count="$2" -v frames="$3" 'BEGIN {
     printf "<Nnet3ChainEg> <NumInputs> 1 <NnetIo> input <I1V> %d", count * frames
     for (n = 0; n < count; n++) for (t = 0; t < frames; t++) printf " <I1> %d %d 0", n, t
-    print " ["; for (row = 0; row < count * frames; row++) print row % 3
+    print " ["; for (row = 0; row < count * frames; row++) print 12345
     printf "] </NnetIo> <NumOutputs> 1 <NnetChainSup> output <I1V> %d", count * frames
     for (t = 0; t < frames; t++) for (n = 0; n < count; n++) printf " <I1> %d %d 0", n, t
     printf " <Supervision> <Weight> 1 <NumSequences> %d <FramesPerSeq> %d", count, frames

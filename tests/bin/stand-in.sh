@@ -22,7 +22,7 @@ agrees() { compute "$@" && near "$(<gpu.txt)" "$(<cpu.txt)"; }
 
 # long_utterances COUNT: each is a batch of its own.
 long_utterances() {
-  awk 'BEGIN { print "["; for (t = 0; t < 50000; t++) print t % 7, 1; print "]" }' >long.mat
+  awk 'BEGIN { print "["; for (t = 0; t < 50000; t++) print t % 7, 12345; print "]" }' >long.mat
   seq -f 'u%g long.mat' "$1"
 }
 
@@ -41,8 +41,7 @@ test_results_equal_those_of_the_cpu() {
 test_the_stand_in_shows_a_missing_wait() {
   set_up
   # Failing with the status of success, the call does nothing.
-  STAND_IN_FAIL=cudaEventSynchronize:all:0 compute
-  [[ $(<gpu.txt) == *' 0 0 '* && $(<cpu.txt) != *' 0 0 '* ]]
+  STAND_IN_FAIL=cudaEventSynchronize:all:0 fails 'the GPU and the CPU disagree' compute
 }
 
 test_bf16_rounds_the_gathered_taps_and_their_weights() {
@@ -57,11 +56,11 @@ test_bf16_rounds_the_gathered_taps_and_their_weights() {
 test_workers_allocate_nothing_in_the_steady_state_and_end_without_calls() {
   set_up
   # The stand-in ends a process that calls it after its shutdown.
-  long_utterances 40 | STAND_IN_COMPUTE=no STAND_IN_LOG=log \
+  long_utterances 40 | STAND_IN_STOP=12345 STAND_IN_LOG=log \
     nnet-compute --use-gpu=yes --num-threads=3 0.raw scp:- ark:/dev/null
   equal "$(grep -c '^free' log)" 0
   # Each of the three may come to need blocks of its own.
-  long_utterances 1 | STAND_IN_COMPUTE=no STAND_IN_LOG=once \
+  long_utterances 1 | STAND_IN_STOP=12345 STAND_IN_LOG=once \
     nnet-compute --use-gpu=yes --num-threads=1 0.raw scp:- ark:/dev/null
   (($(grep -c '^allocate' log) <= 3 * $(grep -c '^allocate' once)))
 }
@@ -78,7 +77,7 @@ test_a_large_output_comes_down_in_one_copy() {
 test_outputs_that_wait_to_be_written_are_not_on_the_device() {
   set_up
   # The first batch's delivery blocks, while the workers go on to later ones.
-  long_utterances 8 | STAND_IN_COMPUTE=no STAND_IN_LOG=log \
+  long_utterances 8 | STAND_IN_STOP=12345 STAND_IN_LOG=log \
     nnet-compute --use-gpu=yes --num-threads=2 --output-node=wide 0.raw scp:- 'ark:| sleep 1; cat >/dev/null'
   outputs() { awk -v kind="$1" '$1 == "allocate" && $2 >= 50000 * 256 * 4 && $3 == kind' log | wc -l; }
   (($(outputs pinned) > 2 && $(outputs device) <= 2))
@@ -88,7 +87,7 @@ test_a_recurrent_batch_is_sized_by_bytes() {
   set_up
   printf '%s\n' 'input name=input dim=2' 'fast-lstm-layer name=a cell-dim=1024' \
     'output-layer name=output dim=2' | nnet-init - lstm.raw
-  long_utterances 8 | STAND_IN_COMPUTE=no STAND_IN_LOG=log \
+  long_utterances 8 | STAND_IN_STOP=12345 STAND_IN_LOG=log \
     nnet-compute --use-gpu=yes --num-threads=1 lstm.raw scp:- ark:/dev/null
   # All at once, these frames would take over 10 GB.
   awk '$1 == "allocate" { held += $2 } $1 == "free" { held -= $2 } held > 5e9 { exit 1 }' log
@@ -98,7 +97,7 @@ test_the_size_that_fitted_is_remembered() {
   set_up
   for count in 1 6; do
     long_utterances 1 | awk -v count=$count '{ for (u = 0; u < 100 * count; u++) print u, $2 "[0:499]" }' |
-      STAND_IN_COMPUTE=no STAND_IN_MIB=24 STAND_IN_LOG=log-$count \
+      STAND_IN_STOP=12345 STAND_IN_MIB=24 STAND_IN_LOG=log-$count \
         nnet-compute --use-gpu=yes --num-threads=1 0.raw scp:- ark:/dev/null
   done
   contains '^refuse' log-1

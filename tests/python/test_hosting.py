@@ -129,7 +129,7 @@ def test_a_path_is_only_ever_that_file(name):
 
 def test_a_model_takes_a_gpu_index():
     nnetkit.Model(make_model(TDNN), use_gpu="optional", gpu_index=0)
-    with pytest.raises(nnetkit.Error, match="gpu-index"):
+    with pytest.raises(nnetkit.Error, match="gpu_index"):
         nnetkit.Model("final.raw", gpu_index=-2)
 
 

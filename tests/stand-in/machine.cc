@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -59,6 +60,12 @@ Machine::Memory Machine::KindOf(const void *data, size_t bytes) const {
   if (after == blocks_.begin()) return Memory::kOther;
   const auto &[start, block] = *std::prev(after);
   return first + bytes <= start + block.bytes ? block.kind : Memory::kOther;
+}
+
+void Machine::StopAtMark(std::span<const float> uploaded) {
+  if (!computes_ || std::ranges::find(uploaded, mark_) == uploaded.end()) return;
+  for (Stream &stream : streams_) Wait({&stream, stream.End()});
+  computes_ = false;
 }
 
 void Machine::Launch(Stream &stream, std::function<void()> work) const {

@@ -6,7 +6,7 @@
 //
 //   STAND_IN_LOG=FILE                 adds a line for each launch, copy, wait, allocation and free
 //   STAND_IN_FAIL=FUNCTION:N:STATUS   that function's N-th call, or `all`, only returns the status
-//   STAND_IN_COMPUTE=no               counts the work, and does none
+//   STAND_IN_STOP=VALUE               after an upload of that float, only counts the work
 //   STAND_IN_MIB, STAND_IN_GPUS       the memory of a GPU (81920), and the number of GPUs (1)
 //   STAND_IN_EXCLUSIVE=FOLDER         exclusive mode, among the processes that name that folder
 //   STAND_IN_CUBLAS                   the major version that is installed (13)
@@ -16,6 +16,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -59,9 +60,12 @@ class Machine {
   size_t Capacity() const { return capacity_; }
 
   bool Computes() const { return computes_; }
+  /// Stops computing if `uploaded` holds STAND_IN_STOP. So a tool can pass its check of the GPU on
+  /// a sample, and then go quickly through features that hold the value.
+  void StopAtMark(std::span<const float> uploaded);
 
   Stream *NewStream() { return &streams_.emplace_back(); }
-  /// Queues work, which STAND_IN_COMPUTE=no leaves undone.
+  /// Queues work, unless computing has stopped.
   void Launch(Stream &stream, std::function<void()> work) const;
   void Wait(Event event);
   /// As Wait, from within the work of another stream.
@@ -85,7 +89,8 @@ class Machine {
   int64 calls_ = 0;  ///< Of the function that STAND_IN_FAIL names.
   std::map<const char *, Block> blocks_;
   std::deque<Stream> streams_;
-  const bool computes_ = Setting("COMPUTE") != "no";
+  bool computes_ = true;
+  const float mark_ = std::stof(Setting("STOP", "nan"));
   const size_t capacity_ = std::stoull(Setting("MIB", "81920")) << 20U;
   size_t used_ = 0;
   int log_ = -1;

@@ -88,6 +88,8 @@ void Copy(const Call &call, const Transfer &copy, cudaStream_t stream) {
              : to == Memory::kDevice ? "upload"
                                      : "download",
              "", copy.rows * copy.row_bytes);
+  if (from == Memory::kPinned)
+    call->StopAtMark({static_cast<const float *>(copy.from), copy.row_bytes / sizeof(float)});
   // If nothing is computed, the host sees zeros, and not what it last uploaded from there.
   if (!call->Computes() && to == Memory::kPinned)
     std::memset(copy.to, 0, (copy.rows - 1) * copy.to_stride + copy.row_bytes);
