@@ -2,12 +2,14 @@
 
 #include <map>
 
+#include "bin/kaldi/twins.h"
 #include "bin/tools.h"
 #include "matrix/error.h"
 
 int main(int argc, char **argv) {
   using namespace nnetkit;
   const std::map<std::string, void (*)(CommandLine &)> tools = {
+      {std::string(kKaldiIvectorTool), NnetExtractIvectors},
       {"nnet-align", NnetAlign},
       {"nnet-extract-ivectors", NnetExtractIvectors},
       {"nnet-fine-tune", NnetFineTune},

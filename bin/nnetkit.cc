@@ -71,9 +71,14 @@ const Tool *FindTool(std::string_view name) {
   return tool == kTools.end() ? nullptr : tool;
 }
 
-[[noreturn]] void RunSeparateProgram(const Tool &tool, char **argv) {
+/// For usage and errors: Kaldi's name if the tool was called by that, and else ours.
+std::string ShownName(const Tool &tool, std::string_view called) {
+  const bool kaldis = called == kKaldiIvectorTool || called.starts_with(kKaldiPrefix);
+  return kaldis ? std::string(called) : fmt::format("{}{}", kPrefix, tool.name);
+}
+
+[[noreturn]] void RunSeparateProgram(const Tool &tool, std::string name, char **argv) {
   const std::string path = ProgramFolder() / fmt::format("nnetkit-{}", tool.program);
-  std::string name = fmt::format("{}{}", kPrefix, tool.name);
   argv[0] = name.data();
   execv(path.c_str(), argv);
   Fail("{} was not built; ./configure names the libraries that it needs", tool.name);
@@ -100,15 +105,13 @@ int Main(int argc, char **argv) {
   }
   const Tool *tool = FindTool(name);
   if (tool == nullptr) return ExitStatus("nnetkit", [&] { Explain(name); });
-  if (tool->run == nullptr) return ExitStatus("nnetkit", [&] { RunSeparateProgram(*tool, argv); });
-  const std::string_view prefix = name.starts_with(kKaldiPrefix) ? kKaldiPrefix : kPrefix;
+  if (tool->run == nullptr)
+    return ExitStatus("nnetkit", [&] { RunSeparateProgram(*tool, ShownName(*tool, name), argv); });
   const auto run = [tool](CommandLine &command) {
     FollowKaldi(tool->name, command);
     tool->run(command);
   };
-  const std::string shown =
-      name == kKaldiIvectorTool ? std::string(name) : fmt::format("{}{}", prefix, tool->name);
-  return RunTool(shown, run, argc, argv);
+  return RunTool(ShownName(*tool, name), run, argc, argv);
 }
 
 }  // namespace

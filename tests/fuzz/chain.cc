@@ -2,9 +2,10 @@
 
 #include "matrix/io/table.h"
 #include "matrix/io/token-stream.h"
+#include "nnet/chain/mmi.h"
 #include "nnet/fst/fst-operations.h"
 #include "nnet/fst/transition-model.h"
-#include "nnet/train/chain-runner.h"
+#include "nnet/train/chain-training.h"
 #include "tests/fuzz/sandbox.h"
 #include "tests/fuzz/targets.h"
 
@@ -75,11 +76,7 @@ void FuzzExample(const std::string &bytes) {
       "input-node name=input dim=2\ncomponent name=a type=AffineComponent input-dim=2 "
       "output-dim=2\ncomponent-node name=a component=a input=input\n"
       "output-node name=output input=a\n");
-  ChainRunner runner(nnet, "den.fst", {}, true);
-  Gradients gradients = ZeroGradients(nnet);
-  ChainScores scores;
-  SequentialReader<ChainExample> reader("ark:table");
-  while (const auto entry = reader.Next()) runner.Run(entry->value, 0, scores, &gradients);
+  TrainOnChainExamples(nnet, "den.fst", "ark:table", {});
 }
 
 Seeds FstSeeds() {

@@ -153,7 +153,7 @@ Seeds CheckpointSeeds() {
   const Optimizer optimizer(nnet, ComponentsOf(BuildGraph(nnet)),
                             {.method = OptimizerOptions::Method::kNatural});
   TrainingState state{.settings = {{"seed", "0"}}};
-  for (; state.steps_done < 3; ++state.steps_done, state.epochs.emplace_back()) {
+  for (; state.updates_done < 3; ++state.updates_done, state.epochs.emplace_back()) {
     seeds.push_back(
         BytesFrom([&](Output &output) { WriteCheckpoint(state, nnet, optimizer, output); }));
   }
