@@ -42,17 +42,18 @@ void RecordingTool::ForEach(
     if (next == recordings.Size()) return nullptr;
     return [&, i = next++]() -> Delivery {
       const Reader read = [&](const AudioUser &use) {
-        int64 samples = 0, frames = 0;
+        int64 samples = 0, frames = 0, counted = 0;
         recordings.Read(i, audio_, [&](const AudioBlock &block) {
           use(block);
           samples += std::ssize(block.samples);
-          const auto total =
-              static_cast<int64>(kFramesPerSecond * static_cast<double>(samples) / block.rate);
+          frames = static_cast<int64>(kFramesPerSecond * static_cast<double>(samples) / block.rate);
           const std::lock_guard lock(progress_mutex);
           if (alone) progress.SetShare(block.share);
           // A bar would mix with live words on the terminal.
-          if (!recordings.IsStandardInput(i)) progress.Add(total - std::exchange(frames, total), 0);
+          if (!recordings.IsStandardInput(i))
+            progress.Add(frames - std::exchange(counted, frames), 0);
         });
+        if (frames > counted) progress.Add(frames - counted, 0);
       };
       std::string text;
       std::optional<std::string> reason;

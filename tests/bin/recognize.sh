@@ -79,6 +79,7 @@ test_flags_override_the_folder_and_rnnlm_is_named_once() {
   mkdir model/rnnlm
   tail -c +45 a.wav >raw
   equal "$(nnet-recognize --raw-rate=8000 model - <raw 2>log | wc -l)" 2
+  contains "Done: 1 utterance, $(($(wc -c <raw) / 160)) frames" log
   equal "$(grep -c rnnlm log)" 1
   equal "$(nnet-recognize --raw-rate=8000 --endpoint.rule2.min-trailing-silence=9 \
     --endpoint.rule3.min-trailing-silence=9 model - <raw | wc -l)" 1
