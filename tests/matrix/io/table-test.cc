@@ -1,4 +1,5 @@
 #include "matrix/io/table.h"
+#include "matrix/error.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
