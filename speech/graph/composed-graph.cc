@@ -105,7 +105,7 @@ void ComposedGraph::Prefetch(GraphState state, int32 stage) const {
   }
 }
 
-void ComposedGraph::List(GraphState state, Listing &listing) const {
+[[gnu::flatten]] void ComposedGraph::List(GraphState state, Listing &listing) const {
   const LexiconExtension::State *added = ExtensionState(state.state);
   const Transducer::State stored =
       added == nullptr ? graph_.Fst().At(state.state)

@@ -65,7 +65,6 @@ class IvectorExtractor {
   const OnlineCmvnOptions &CmvnOptions() const { return cmvn_options_; }
   const FrameSums &GlobalCmvn() const { return global_cmvn_; }
   int32 FeatureDim() const { return global_cmvn_.Dim(); }
-  int32 ProjectedDim() const { return projected_dim_; }
   int32 Dim() const { return dim_; }
   int32 LeftContext() const { return left_context_; }
   int32 RightContext() const { return right_context_; }

@@ -76,7 +76,7 @@ inline Search::Token Search::Arrive(const GraphCache::Arc &arc, float cost, floa
   return arrival;
 }
 
-void Search::ReadFrame() {
+[[gnu::flatten]] void Search::ReadFrame() {
   std::swap(tokens_, old_tokens_);
   tokens_.clear();
   const float beam = cutoff_ == limits_.beam ? cutoff_ : cutoff_ + kBeamMargin;
@@ -197,7 +197,7 @@ inline void Search::SendAlongEpsilons(Token token, int32 hops, size_t num_sent) 
   }
 }
 
-void Search::FollowEpsilons() {
+[[gnu::flatten]] void Search::FollowEpsilons() {
   constexpr size_t kSpareWork = 100000, kWorkPerToken = 100;
   size_t work = 0;
   for (size_t sent = 0; sent < tokens_.size();) {
