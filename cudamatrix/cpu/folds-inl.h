@@ -121,14 +121,26 @@ HWY_FLATTEN void FoldPatch(int64 first, int64 last, int64 begin, int64 end,
     const Terms<N> initial = terms(first, at);
     for (size_t n = 0; n < N; ++n) partial(at)[n] = initial[n];
   });
-  // Row by row: memory is read in order, which is far faster than a walk down columns.
-  for (int64 r = first + 1; r < last; ++r) {
+  // A few rows at a time: memory is read in order, which is far faster than a walk down columns,
+  // and each partial result is loaded and stored once for all of them.
+  const auto fold_rows = [&]<int64 kRows>(int64 r) HWY_ATTR {
     ForVectors(begin, end, [&](auto at) {
-      const Terms<N> next = terms(r, ReadingAhead<decltype(at)>{at});
+      Vec folded[N];
       HWY_UNROLL(2)
-      for (size_t n = 0; n < N; ++n) partial(at)[n] = Op::Of(partial(at)[n], next[n]);
+      for (size_t n = 0; n < N; ++n) folded[n] = partial(at)[n];
+      HWY_UNROLL(4)
+      for (int64 i = 0; i < kRows; ++i) {
+        const Terms<N> next = terms(r + i, ReadingAhead<decltype(at)>{at});
+        HWY_UNROLL(2)
+        for (size_t n = 0; n < N; ++n) folded[n] = Op::Of(folded[n], next[n]);
+      }
+      HWY_UNROLL(2)
+      for (size_t n = 0; n < N; ++n) partial(at)[n] = folded[n];
     });
-  }
+  };
+  int64 r = first + 1;
+  for (; r + 4 <= last; r += 4) fold_rows.template operator()<4>(r);
+  for (; r < last; ++r) fold_rows.template operator()<1>(r);
   ForVectors(begin, end, [&](auto at) {
     for (size_t n = 0; n < N; ++n)
       FoldLanesInto<Op>(partial(at)[n], at.count, totals[n] + at.offset);

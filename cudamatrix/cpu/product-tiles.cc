@@ -211,23 +211,25 @@ HWY_INLINE void SumTileAtPoints(const Block &block, int32 width, TileWork work) 
   }
 }
 
-/// Turns one row of each point's tile into output rows.
+/// Turns the first `count` rows of each point's tile into output rows.
 template <int32 kOutputs, int32 kTaps>
-HWY_INLINE void WriteGroup(const PanelWriter &writer, const float *sums,
-                           const PanelWriter::Row *rows) {
+HWY_INLINE void WriteTile(const PanelWriter &writer, const float *sums, int64 count,
+                          const PanelWriter::Row *rows) {
   ForVectors(0, writer.Width(), [&](auto at) {
     const PanelWriter::Columns columns = writer.ColumnsAt(at);
-    if constexpr (kTaps == 1) {
-      columns.Write(at.Load(sums) + columns.bias, rows[0], at);
-    } else {
-      Vec values[Winograd<kOutputs, kTaps>::kPoints];
-      HWY_UNROLL(8)
-      for (int32 p = 0; p < Winograd<kOutputs, kTaps>::kPoints; ++p)
-        values[p] = at.Load(sums + p * kTileSize);
-      HWY_UNROLL(8)
-      for (int32 k = 0; k < kOutputs; ++k)
-        columns.Write(Combine(kWinograd<kOutputs, kTaps>.output[k], values) + columns.bias, rows[k],
-                      at);
+    for (int64 r = 0; r < count; ++r) {
+      if constexpr (kTaps == 1) {
+        columns.Write(at.Load(sums + r * kMaxWidth) + columns.bias, rows[r], at);
+      } else {
+        Vec values[Winograd<kOutputs, kTaps>::kPoints];
+        HWY_UNROLL(8)
+        for (int32 p = 0; p < Winograd<kOutputs, kTaps>::kPoints; ++p)
+          values[p] = at.Load(sums + r * kMaxWidth + p * kTileSize);
+        HWY_UNROLL(8)
+        for (int32 k = 0; k < kOutputs; ++k)
+          columns.Write(Combine(kWinograd<kOutputs, kTaps>.output[k], values) + columns.bias,
+                        rows[r * kOutputs + k], at);
+      }
     }
   });
 }
@@ -273,8 +275,7 @@ HWY_FLATTEN void MultiplyBlock(const Block &block) {
       } else {
         SumTileOfWidth<1>(panel.width, work);
       }
-      for (int64 r = 0; r < to_write; ++r)
-        WriteGroup<kOutputs, kTaps>(writer, sums + r * kMaxWidth, rows + r * kOutputs);
+      if (to_write > 0) WriteTile<kOutputs, kTaps>(writer, sums, to_write, rows);
       if (block.resume || !block.finish) sums += (kOutputs + kTaps - 1) * kTileSize;
     }
   }

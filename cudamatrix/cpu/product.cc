@@ -18,7 +18,7 @@ namespace {
 
 /// Below these sizes, Winograd's transforms cost more than they save.
 constexpr int32 kFewestWinogradRows = 192;
-constexpr int32 kNarrowestWinograd = 64;
+constexpr int32 kNarrowestWinograd = 48;
 /// With fewer rows than this, packing a matrix for one use does not pay.
 constexpr int32 kFewestPackedRows = 12;
 /// A right-hand side is packed this many values at a time, so that it is still cached when used.

@@ -169,8 +169,11 @@ class PlanBuilder {
       return part.expr.kind == Expr::Kind::kRead && part.expr.read.step == source &&
              part.expr.read.scale == 1 && part.dim == graph_.steps[source].dim;
     };
-    return std::ranges::all_of(step.parts, is_tap) && steps_[s].NumRows() > 0 &&
-           4 * int64{steps_[source].NumRows()} <= 5 * int64{steps_[s].NumRows()};
+    // A layer to few columns is spared a wide copy, which pays for more unused rows.
+    const double most_rows =
+        (4 * step.dim <= graph_.steps[source].dim ? 1.6 : 1.25) * steps_[s].NumRows();
+    return std::ranges::all_of(step.parts, is_tap) && most_rows > 0 &&
+           steps_[source].NumRows() <= most_rows;
   }
 
   /// False if the step is no TDNN layer, or a tap reads some row twice and so has no inverse.

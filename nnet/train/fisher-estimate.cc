@@ -131,6 +131,11 @@ void FisherEstimate::UploadBasis() {
 void FisherEstimate::Observe(CuConstView samples) {
   if (samples.rows == 0) return;
   if (minibatches_ == 0) first_samples_.emplace_back(samples);
+  // A minibatch that is not learnt from gives only a ratio of two norms, for which fewer rows do.
+  constexpr int32 kFewestToThin = 500, kStride = 5;
+  if (!LearnsNow() && samples.rows >= kFewestToThin)
+    samples = {samples.data, DivideUp(samples.rows, kStride), samples.cols,
+               samples.stride * kStride};
   Accumulate(samples);
 }
 
