@@ -25,7 +25,7 @@ NumberedPhrases NumberWords(const Language &language, const std::vector<std::str
   for (const std::string &phrase : phrases) {
     std::vector<int32> words;
     bool whole = true;
-    for (const std::string_view typed : Words(phrase)) {
+    for (const std::string &typed : TypedWords(phrase)) {
       if (options.strict && typed == "[unk]") continue;
       const std::optional<std::string> spelling = ModelSpelling(language, typed);
       if (!spelling && !options.skip_unknown_words) {

@@ -44,7 +44,7 @@ std::string Narrow(std::wstring_view wide) {
   return text;
 }
 
-bool IsPunctuation(wchar_t c) { return std::iswpunct(c) != 0 || c == L'\u00a0' || c == L'\u3000'; }
+bool IsPunctuation(wchar_t c) { return std::iswpunct(c) != 0; }
 
 /// The spelling of `word` that the model has: as it is, or in small, capital or title letters.
 std::optional<std::string> InSomeCase(const Language &language, std::wstring_view word) {
@@ -90,6 +90,15 @@ std::vector<std::string> SplitIntoWords(const Language &language, const std::wst
 
 }  // namespace
 
+std::vector<std::string> TypedWords(std::string text) {
+  for (const std::string_view space : {"\u00a0", "\u202f", "\u3000"}) {
+    for (size_t at = 0; (at = text.find(space, at)) != std::string::npos;)
+      text.replace(at, space.size(), space.size(), ' ');
+  }
+  const std::vector<std::string_view> words = Words(text);
+  return {words.begin(), words.end()};
+}
+
 std::optional<std::string> ModelSpelling(const Language &language, std::string_view typed) {
   if (!language.Entries(typed).empty()) return std::string(typed);
   const UnicodeScope scope;
@@ -110,7 +119,7 @@ std::optional<std::string> ModelSpelling(const Language &language, std::string_v
 }
 
 Transcript::Transcript(const Language &language, std::string_view text) {
-  for (const std::string_view typed : Words(text)) {
+  for (const std::string &typed : TypedWords(std::string(text))) {
     std::vector<std::string> parts;
     if (const std::optional<std::string> spelling = ModelSpelling(language, typed); !spelling) {
       const UnicodeScope scope;
@@ -125,7 +134,7 @@ Transcript::Transcript(const Language &language, std::string_view text) {
       if (!words.empty()) words.back().typed.append(" ").append(typed);
       continue;
     }
-    TranscriptWord &word = words.emplace_back(std::string(typed));
+    TranscriptWord &word = words.emplace_back(typed);
     for (const std::string &part : parts) {
       word.spelling += part;
       word.parts.push_back(language.Entries(part));
@@ -159,6 +168,8 @@ std::map<std::string, std::string> ReadTranscripts(const std::string &rxfilename
     if (!transcripts.try_emplace(key, line.substr(key.size())).second)
       Fail("the key {} occurs twice", Quoted(key));
   });
+  if (!only_key.empty() && Words(transcripts[only_key]).empty())
+    Fail("{} is empty: it has no words", rxfilename);
   return transcripts;
 }
 

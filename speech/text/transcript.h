@@ -6,6 +6,9 @@
 
 namespace nnetkit {
 
+/// Splits at white space, with the no-break and ideographic spaces that word processors put in.
+std::vector<std::string> TypedWords(std::string text);
+
 /// The model's word for `typed`, which may differ in its capitals and in the punctuation around it.
 /// Empty if it is only punctuation; nothing if the model lacks it.
 std::optional<std::string> ModelSpelling(const Language &language, std::string_view typed);

@@ -108,6 +108,15 @@ test_alignments_are_written_in_each_format() {
   printf 'a purple\n' >text
   fails 'every utterance' nnet-align model scp:wav.scp text
   fails 'cannot act here' nnet-align --beam=5 model a.wav typed
+  echo >blank
+  fails 'blank is empty' nnet-align model a.wav blank
+}
+
+test_a_word_processors_spaces_part_words() {
+  toy
+  printf 'go\xc2\xa0read\xe3\x80\x80<b&w> blue\xe2\x80\xaf!\n' >typed
+  equal "$(nnet-align model a.wav typed | cut -d' ' -f5 | xargs)" 'go read <b&w> blue'
+  equal "$(nnet-recognize --grammar=typed model a.wav)" 'go read <b&w> blue'
 }
 
 test_ivectors_carry_over_a_speakers_utterances() {
