@@ -169,7 +169,8 @@ class PlanBuilder {
       return part.expr.kind == Expr::Kind::kRead && part.expr.read.step == source &&
              part.expr.read.scale == 1 && part.dim == graph_.steps[source].dim;
     };
-    // A layer to few columns is spared a wide copy, which pays for more unused rows.
+    // A bottleneck may leave more of the source's rows unread: as a TDNN layer it avoids copying
+    // its wide input for each tap.
     const double most_rows =
         (4 * step.dim <= graph_.steps[source].dim ? 1.6 : 1.25) * steps_[s].NumRows();
     return std::ranges::all_of(step.parts, is_tap) && most_rows > 0 &&

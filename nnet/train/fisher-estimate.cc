@@ -131,11 +131,9 @@ void FisherEstimate::UploadBasis() {
 void FisherEstimate::Observe(CuConstView samples) {
   if (samples.rows == 0) return;
   if (minibatches_ == 0) first_samples_.emplace_back(samples);
-  // A minibatch that is not learnt from gives only a ratio of two norms, for which fewer rows do.
+  // Between updates of F, the samples X give only |X| / |X P|, which needs fewer rows.
   constexpr int32 kFewestToThin = 500, kStride = 5;
-  if (!LearnsNow() && samples.rows >= kFewestToThin)
-    samples = {samples.data, DivideUp(samples.rows, kStride), samples.cols,
-               samples.stride * kStride};
+  if (!LearnsNow() && samples.rows >= kFewestToThin) samples = EveryNthRow(samples, kStride);
   Accumulate(samples);
 }
 

@@ -21,6 +21,11 @@
 
 namespace nnetkit {
 
+/// Rows 0, n, 2 n and so on, as a view.
+inline CuConstView EveryNthRow(CuConstView matrix, int32 n) {
+  return {matrix.data, DivideUp(matrix.rows, n), matrix.cols, matrix.stride * n};
+}
+
 class FisherEstimate {
  public:
   /// With `appends_one`, a sample is a row of dim - 1 values and then 1, which a bias multiplies.

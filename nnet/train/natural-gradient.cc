@@ -18,9 +18,7 @@ Preconditioner::Preconditioner(const Preconditioning &options, std::span<Gradien
 
 void Preconditioner::Observe(CuConstView for_columns, CuConstView for_rows) {
   const auto thinned = [](CuConstView samples) {
-    const int32 stride = Stride(samples.rows);
-    return CuConstView{samples.data, DivideUp(samples.rows, stride), samples.cols,
-                       samples.stride * stride};
+    return EveryNthRow(samples, Stride(samples.rows));
   };
   if (of_columns_) of_columns_->Observe(thinned(for_columns));
   if (of_rows_) of_rows_->Observe(thinned(for_rows));

@@ -110,7 +110,8 @@ Fst PhoneModel::ToFst() const {
     for (const auto &[token, probability] : probabilities[history])
       add_frame(history, token, tokens_[token].first_pdf, probability);
   }
-  // No frame leads to the start, so the start's own arcs back off.
+  // Other histories back off through the arcs into them. The start state has none, so it takes
+  // the arcs of its shorter histories, times the back-off weights.
   for (float share = back_off[0]; const int32 history : {PhoneHistory(0), NoHistory()}) {
     for (const auto &[token, probability] : probabilities[history])
       add_frame(0, token, tokens_[token].first_pdf, share * probability);

@@ -105,6 +105,7 @@ void ComposedGraph::Prefetch(GraphState state, int32 stage) const {
   }
 }
 
+// Flattened, or GCC calls emplace_back for each arc.
 [[gnu::flatten]] void ComposedGraph::List(GraphState state, Listing &listing) const {
   const LexiconExtension::State *added = ExtensionState(state.state);
   const Transducer::State stored =

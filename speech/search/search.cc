@@ -76,6 +76,7 @@ inline Search::Token Search::Arrive(const GraphCache::Arc &arc, float cost, floa
   return arrival;
 }
 
+// This and FollowEpsilons are flattened, or GCC calls emplace_back for each token and event.
 [[gnu::flatten]] void Search::ReadFrame() {
   std::swap(tokens_, old_tokens_);
   tokens_.clear();

@@ -8,6 +8,7 @@
 set -euo pipefail
 
 build=$(realpath "$1") pattern=${2:-.}
+# Features hold this value, so computing stops once a tool has passed its check of the GPU.
 export PATH=$build/stand-in/bin:$PATH STAND_IN_STOP=12345
 cd "$(mktemp -d)"
 trap 'rm -r "$PWD"' EXIT

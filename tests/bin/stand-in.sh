@@ -20,7 +20,7 @@ set_up() {
 compute() { nnet-compute --use-gpu=yes "$@" 0.raw ark:feats.ark ark,t:gpu.txt; }
 agrees() { compute "$@" && near "$(<gpu.txt)" "$(<cpu.txt)"; }
 
-# long_utterances COUNT: each is a batch of its own.
+# long_utterances COUNT: each is a batch of its own, and holds 12345, the mark for STAND_IN_STOP.
 long_utterances() {
   awk 'BEGIN { print "["; for (t = 0; t < 50000; t++) print t % 7, 12345; print "]" }' >long.mat
   seq -f 'u%g long.mat' "$1"
